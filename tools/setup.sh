@@ -1,0 +1,142 @@
+#!/bin/sh
+# Installs what a make target lacks: system packages through apt, and pinned Python tools into
+# a local environment. Silent when nothing is lacking.
+#
+# The pins in tools/requirements/NAME.txt are compiled from NAME.in by the command in their header.
+set -eu
+
+usage() {
+    cat >&2 <<'END'
+usage: tools/setup.sh TARGET...
+  demo     a C compiler and the image libraries
+  test     demo, plus cmocka, and pytest and ONNX Runtime in .venv
+  lint     test, plus the formatters and linters in .venv
+  models   PyTorch and Transformers in .venv-models (several GB)
+  train    models, plus the Fashion-MNIST data set
+END
+    exit 2
+}
+
+say() {
+    printf 'setup: %s\n' "$1" >&2
+}
+
+# give_up REASON COMMAND
+give_up() {
+    printf 'setup: %s. Run this, then try again:\n\n    %s\n\n' "$1" "$2" >&2
+    exit 1
+}
+
+# The probes test for the thing and not for its package, so they also hold where there is no apt.
+# CC is unquoted because it may carry words of its own, as in "ccache gcc".
+has_command() { command -v "$1" >/dev/null; }
+has_compiler() { ${CC:-cc} --version; }
+has_header() { echo "#include <$1>" | ${CC:-cc} -E -x c -; }
+has_library() { pkg-config --exists "$1"; }
+
+# need PACKAGE PROBE... adds PACKAGE to $missing if the probe fails.
+need() {
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+wants() {
+    case " $wanted " in
+    *" $1 "*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
+find_missing_packages() {
+    missing=
+    if wants demo; then
+        need gcc has_compiler
+        need libc6-dev has_header stdio.h
+        need pkg-config has_command pkg-config
+        need libpng-dev has_library libpng
+        need libjpeg-dev has_library libjpeg
+    fi
+    if wants test; then
+        need libcmocka-dev has_library cmocka
+    fi
+    if wants test || wants models; then
+        # Debian's Python has the venv module, but not the ensurepip that makes it work.
+        need python3-venv python3 -c 'import ensurepip'
+    fi
+    if wants train; then
+        need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
+    fi
+}
+
+apt_get() {
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@" >&2
+}
+
+# shellcheck disable=SC2086 # $missing is a list of words.
+install_packages() {
+    find_missing_packages
+    [ -n "$missing" ] || return 0
+
+    sudo=
+    [ "$(id -u)" = 0 ] || sudo="sudo "
+    by_hand="${sudo}apt-get update && ${sudo}apt-get install -y$missing"
+    has_command apt-get ||
+        give_up "there is no apt here; these are the packages' names on Debian and Ubuntu" "$by_hand"
+    [ -z "$sudo" ] || has_command sudo ||
+        give_up "installing packages needs root, and there is no sudo" \
+            "su -c 'apt-get update && apt-get install -y$missing'"
+
+    say "installing with ${sudo}apt-get:$missing"
+    [ -z "$sudo" ] || sudo true || give_up "installing packages needs root" "$by_hand"
+    # One unreachable third-party source fails the update, yet the install may well work.
+    apt_get update || true
+    apt_get install -y --no-install-recommends $missing || give_up "apt-get failed" "$by_hand"
+}
+
+# install_pins VENV NAME brings VENV up to tools/requirements/NAME.txt. A copy of the pins, made
+# last, records success: an edit or an interrupted install leads to another try.
+install_pins() {
+    venv=$1
+    pins=tools/requirements/$2.txt
+    installed=$venv/installed-$2.txt
+    if [ -x "$venv/bin/python" ] && cmp -s "$pins" "$installed"; then
+        return 0
+    fi
+
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || {
+        say "python3 must be 3.10 or later, but is $(python3 --version)"
+        exit 1
+    }
+    say "installing $pins into $venv"
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        python3 -m venv --clear "$venv" || give_up "cannot make $venv" "python3 -m venv $venv"
+    fi
+    rm -f "$installed"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$pins" >&2 ||
+        give_up "pip failed" "$venv/bin/python -m pip install -r $pins"
+    cp "$pins" "$installed"
+}
+
+[ $# -gt 0 ] || usage
+wanted=
+for target; do
+    case $target in
+    demo) wanted="$wanted demo" ;;
+    test) wanted="$wanted demo test" ;;
+    lint) wanted="$wanted demo test lint" ;;
+    models) wanted="$wanted models" ;;
+    train) wanted="$wanted models train" ;;
+    *) usage ;;
+    esac
+done
+
+cd "$(dirname "$0")/.."
+# `make -j test lint` starts two of these at once, and they share apt and .venv.
+exec 9<tools/setup.sh
+if has_command flock; then flock 9; fi
+
+install_packages
+if wants test; then install_pins .venv test; fi
+if wants lint; then install_pins .venv lint; fi
+if wants models; then install_pins .venv-models models; fi
