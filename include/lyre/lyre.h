@@ -1,0 +1,276 @@
+/* Lyre's public interface: load a model, create a session, bind tensors, run.
+ *
+ * Errors   A function that can fail returns a status and, unless `error` is NULL, writes a message
+ *          into it. On success `error` is untouched. The library never aborts, exits or prints.
+ * Threads  A model may be used by any number of threads at once; a session by one at a time.
+ * Growth   A struct that the caller fills starts with its `size`, and zero is every field's
+ *          default. A struct that the library hands out by pointer may gain fields at its end.
+ *          Enumerations may gain values. */
+#ifndef LYRE_LYRE_H
+#define LYRE_LYRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LYRE_VERSION "0.1.0"
+#define LYRE_MAX_RANK 8
+
+#if defined(__GNUC__)
+#define LYRE_API __attribute__((visibility("default")))
+#else
+#define LYRE_API
+#endif
+
+/* The version of the library that is loaded, which may be later than LYRE_VERSION. */
+LYRE_API const char *lyre_version(void);
+
+/* ---- Errors and logs ---------------------------------------------------------------------- */
+
+typedef enum lyre_status {
+    LYRE_OK = 0,
+    LYRE_ERROR_ARGUMENT = 1,    /* a NULL handle, a bad option, or a call out of order */
+    LYRE_ERROR_IO = 2,          /* a file cannot be read */
+    LYRE_ERROR_FORMAT = 3,      /* a file is damaged, or a model contradicts itself */
+    LYRE_ERROR_UNSUPPORTED = 4, /* a valid model needs something that Lyre lacks */
+    LYRE_ERROR_INPUT = 5,       /* a tensor's name, type, shape or values do not suit the model */
+    LYRE_ERROR_MEMORY = 6,      /* out of host or device memory; all handles stay usable */
+    LYRE_ERROR_LIMIT = 7,       /* a size is beyond one of Lyre's limits */
+    LYRE_ERROR_BACKEND = 8,     /* the backend asked for cannot be loaded */
+    LYRE_ERROR_DEVICE = 9,      /* a device call failed; the session stays usable */
+    LYRE_ERROR_DEVICE_LOST = 10 /* a fault poisoned the device; only a new process can use it */
+} lyre_status;
+
+typedef struct lyre_error {
+    lyre_status status;
+    char message[2044]; /* UTF-8, always terminated, with no final newline */
+} lyre_error;
+
+LYRE_API const char *lyre_status_name(lyre_status status);
+
+typedef enum lyre_log_level {
+    LYRE_LOG_WARNING = 1, /* something differs from what was asked for */
+    LYRE_LOG_NOTICE = 2,  /* a choice made for the caller, such as the device */
+    LYRE_LOG_DETAIL = 3   /* what was loaded and compiled */
+} lyre_log_level;
+
+/* Called on whichever thread logs, one call at a time. It must not call into Lyre. */
+typedef void (*lyre_log_fn)(void *context, lyre_log_level level, const char *message);
+
+/* Sends the process's messages of `level` and below to `log`. NULL, the default, drops them. */
+LYRE_API void lyre_set_logger(lyre_log_fn log, void *context, lyre_log_level level);
+
+/* ---- Tensors ------------------------------------------------------------------------------ */
+
+/* The values are those of ONNX's TensorProto.DataType. */
+typedef enum lyre_dtype {
+    LYRE_F32 = 1,
+    LYRE_U8 = 2,
+    LYRE_I8 = 3,
+    LYRE_U16 = 4,
+    LYRE_I16 = 5,
+    LYRE_I32 = 6,
+    LYRE_I64 = 7,
+    LYRE_BOOL = 9, /* one byte, 0 or 1 */
+    LYRE_F16 = 10,
+    LYRE_F64 = 11,
+    LYRE_U32 = 12,
+    LYRE_U64 = 13,
+    LYRE_BF16 = 16
+} lyre_dtype;
+
+/* NumPy's name for the type, such as "float32"; "unknown" for any other value. */
+LYRE_API const char *lyre_dtype_name(lyre_dtype dtype);
+
+typedef enum lyre_memory {
+    LYRE_MEMORY_HOST = 0,
+    LYRE_MEMORY_DEVICE = 1 /* on the session's device */
+} lyre_memory;
+
+/* Describes a dense row-major array. It never owns `data`, unless a function says so. */
+typedef struct lyre_tensor {
+    lyre_dtype dtype;
+    int rank;
+    int64_t shape[LYRE_MAX_RANK];
+    void *data;   /* aligned to the element's size */
+    size_t bytes; /* the size of the buffer at `data`, which is then checked; 0 if unstated */
+    lyre_memory memory;
+    int device; /* the device's index, for LYRE_MEMORY_DEVICE */
+} lyre_tensor;
+
+/* The number of elements, or -1 if the rank or shape is invalid or the product overflows. */
+LYRE_API int64_t lyre_tensor_elements(const lyre_tensor *tensor);
+
+/* The bytes that the elements take, or -1 if the type or shape is invalid. */
+LYRE_API int64_t lyre_tensor_bytes(const lyre_tensor *tensor);
+
+/* Copies the elements of one host tensor into another of the same count, converting them as
+ * ONNX's Cast does. Floats beyond an integer type's range saturate, and NaN becomes 0. */
+LYRE_API lyre_status lyre_tensor_convert(const lyre_tensor *from, const lyre_tensor *to,
+                                         lyre_error *error);
+
+/* Decodes a serialized ONNX TensorProto, the content of a .pb file, into a new buffer that
+ * lyre_tensor_free releases. Its name, cut to fit, goes to `name` unless that is NULL. */
+LYRE_API lyre_status lyre_tensor_decode_onnx(const void *bytes, size_t size, lyre_tensor *tensor,
+                                             char *name, size_t name_size, lyre_error *error);
+
+/* Releases the buffer of a tensor from lyre_tensor_decode_onnx, and zeroes the tensor. */
+LYRE_API void lyre_tensor_free(lyre_tensor *tensor);
+
+/* ---- Models ------------------------------------------------------------------------------- */
+
+/* A graph, its weights and a cache of compiled plans, all shared by the model's sessions. */
+typedef struct lyre_model lyre_model;
+
+typedef struct lyre_model_options {
+    size_t size;             /* sizeof(lyre_model_options) */
+    const char *data_folder; /* where external data lies; by default, beside the model's file */
+    int max_plans;           /* how many sets of input shapes stay compiled; by default 64 */
+} lyre_model_options;
+
+/* Reads the model at `path`, with its weights. A run never reads the file, so replacing or
+ * deleting it is safe. Writing over it in place is detected if a later compilation needs it. */
+LYRE_API lyre_status lyre_model_load(const char *path, lyre_model **model, lyre_error *error);
+
+LYRE_API lyre_status lyre_model_load_with(const char *path, const lyre_model_options *options,
+                                          lyre_model **model, lyre_error *error);
+
+/* Loads from a buffer, which the caller may free on return. `options` may be NULL, but a model
+ * with external data needs its `data_folder`. */
+LYRE_API lyre_status lyre_model_load_memory(const void *bytes, size_t size,
+                                            const lyre_model_options *options, lyre_model **model,
+                                            lyre_error *error);
+
+/* Gives up the caller's handle; the memory goes when the last session does. NULL is ignored. */
+LYRE_API void lyre_model_free(lyre_model *model);
+
+/* An input or output, as the file declares it. */
+typedef struct lyre_port {
+    const char *name;
+    lyre_dtype dtype;
+    int rank;                             /* -1 if the file declares no shape */
+    int64_t shape[LYRE_MAX_RANK];         /* -1 where a dimension is dynamic */
+    const char *dim_names[LYRE_MAX_RANK]; /* such as "batch"; NULL where there is none */
+} lyre_port;
+
+/* Weights that the file also lists as inputs are constants, and are not among these. Ports live
+ * as long as the model. An index out of range gives NULL. */
+LYRE_API size_t lyre_model_input_count(const lyre_model *model);
+LYRE_API const lyre_port *lyre_model_input(const lyre_model *model, size_t index);
+LYRE_API size_t lyre_model_output_count(const lyre_model *model);
+LYRE_API const lyre_port *lyre_model_output(const lyre_model *model, size_t index);
+
+typedef struct lyre_model_info {
+    const char *format;   /* such as "ONNX opset 17" */
+    const char *producer; /* the program that wrote the file, or "" */
+    size_t node_count;
+    size_t weight_bytes; /* as stored */
+} lyre_model_info;
+
+/* Lives as long as the model. */
+LYRE_API const lyre_model_info *lyre_model_describe(const lyre_model *model);
+
+/* ---- Sessions ----------------------------------------------------------------------------- */
+
+/* Working memory, threads or a stream, and the tensors bound to a model's inputs and outputs. */
+typedef struct lyre_session lyre_session;
+
+typedef enum lyre_precision {
+    LYRE_PRECISION_MODEL = 0, /* at least that of the model's own types */
+    LYRE_PRECISION_FP32 = 1,
+    LYRE_PRECISION_TF32 = 2,
+    LYRE_PRECISION_FP16 = 3,
+    LYRE_PRECISION_BF16 = 4
+} lyre_precision;
+
+typedef struct lyre_session_options {
+    size_t size;              /* sizeof(lyre_session_options) */
+    const char *backend;      /* "auto" (the default), "cpu", "ref", or an extension's name */
+    lyre_precision precision; /* the CPU computes in fp32, and warns if asked for less */
+    int device;               /* the index among the backend's devices */
+    int threads;  /* by default, as many as the affinity mask and the cgroup's quota allow */
+    bool strict;  /* make it an error for a GPU backend to leave a step on the CPU */
+    bool profile; /* time each step; see lyre_step_info */
+    void *stream; /* the caller's stream on that device, to use in place of a new one */
+} lyre_session_options;
+
+/* `options` may be NULL. The session keeps the model alive. */
+LYRE_API lyre_status lyre_session_create(lyre_model *model, const lyre_session_options *options,
+                                         lyre_session **session, lyre_error *error);
+
+/* Waits for queued work, then frees the session. NULL is ignored. */
+LYRE_API void lyre_session_free(lyre_session *session);
+
+/* Binds the caller's buffer to an input, with no copy, until it is bound again. Each run reads
+ * the buffer afresh and never writes to it. With `data` NULL this states only the type and shape,
+ * which is enough for lyre_session_prepare. */
+LYRE_API lyre_status lyre_session_set_input(lyre_session *session, const char *name,
+                                            const lyre_tensor *tensor, lyre_error *error);
+
+/* Makes runs write an output straight into the caller's buffer, which must not overlap another
+ * bound buffer. Its room is `bytes`, or if that is 0, what the shape takes; a run that needs more
+ * fails before it starts. NULL goes back to the session's own memory. */
+LYRE_API lyre_status lyre_session_set_output(lyre_session *session, const char *name,
+                                             const lyre_tensor *tensor, lyre_error *error);
+
+/* Compiles for the input shapes now set and reserves memory, so that the first run does neither.
+ * An input that is not set has its declared shape, if that is static. To prepare several shapes,
+ * set and prepare each in turn. */
+LYRE_API lyre_status lyre_session_prepare(lyre_session *session, lyre_error *error);
+
+/* Prepares if need be, computes the outputs, and returns when they are ready. Once its shapes
+ * have been prepared, a run allocates nothing. */
+LYRE_API lyre_status lyre_session_run(lyre_session *session, lyre_error *error);
+
+/* The two halves of lyre_session_run. Between them, bound buffers belong to the session. On the
+ * CPU the work is done when enqueue returns. */
+LYRE_API lyre_status lyre_session_enqueue(lyre_session *session, lyre_error *error);
+LYRE_API lyre_status lyre_session_wait(lyre_session *session, lyre_error *error);
+
+/* Describes an output of the last run. Unless the caller bound it, `data` is host memory of the
+ * session's, valid until the next prepare, run, enqueue or free; it may be bound as an input of
+ * that next run. After only a prepare, this gives the type and shape, with `data` NULL. */
+LYRE_API lyre_status lyre_session_get_output(lyre_session *session, const char *name,
+                                             lyre_tensor *tensor, lyre_error *error);
+
+/* ---- Inspection --------------------------------------------------------------------------- */
+
+typedef struct lyre_session_info {
+    const char *backend; /* the one in use, never "auto" */
+    const char *device;  /* such as "AMD EPYC 9R14 (avx512)" */
+    int threads;
+    /* Of the plan last prepared or run; 0 before that. */
+    size_t step_count;
+    size_t arena_bytes;  /* working memory, which each session has for itself */
+    size_t weight_bytes; /* constants as the plan uses them, which sessions share */
+    int64_t profiled_runs;
+} lyre_session_info;
+
+/* Valid until the next call on the session. */
+LYRE_API const lyre_session_info *lyre_session_describe(lyre_session *session);
+
+typedef struct lyre_step_info {
+    const char *op;       /* the primitive and what is fused into it: "conv+bias+add+max" */
+    const char *node;     /* the name of the model's node that it came from */
+    const char *output;   /* the type and shape of its result: "float32 1x64x56x56" */
+    const char *backend;  /* the provider that runs it */
+    const char *kernel;   /* that provider's name for its method */
+    const char *declined; /* "provider: reason" for each one asked before, joined by "; " */
+    double flops;         /* in one run, with a multiply-add as two */
+    double bytes;         /* of its operands */
+    double seconds;       /* summed over `profiled_runs`, the runs since the plan last changed */
+} lyre_step_info;
+
+/* A step of the plan last prepared or run, valid until the next call on the session; NULL if the
+ * index is out of range. */
+LYRE_API const lyre_step_info *lyre_session_step(lyre_session *session, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
