@@ -1,0 +1,86 @@
+"""Fetches trained models and exports each to models/NAME, with ONNX Runtime's outputs beside it.
+
+Run `tools/setup.sh models` first, and this with .venv-models/bin/python.
+"""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from transformers import AutoModel, AutoModelForImageClassification
+
+import exporters
+import samples
+from case_folder import Tensors, staged, write_data_sets
+from exporters import Exporter
+
+MODELS_FOLDER = Path(__file__).resolve().parents[2] / "models"
+
+
+def export(
+    model: Any, exporter: Exporter, data_sets: list[Tensors], axes: list[str], folder: Path
+) -> None:
+    # Exporters freeze an axis of size 1 and drop a mask of all ones, so trace a real batch.
+    example = next(inputs for inputs in data_sets if all(len(x) > 1 for x in inputs.values()))
+    exporter(model, example, axes, folder / "model.onnx")
+    for inputs, outputs in zip(data_sets, write_data_sets(folder, data_sets), strict=True):
+        exporters.check_export(model, inputs, outputs)
+
+
+def image_classifier(repository: str, exporter: Exporter, folder: Path) -> None:
+    model = AutoModelForImageClassification.from_pretrained(repository).eval()
+    export(model, exporter, samples.image_sets(), ["batch"], folder)
+    labels = [label for _, label in sorted(model.config.id2label.items())]
+    (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
+
+
+def text_encoder(repository: str, exporter: Exporter, folder: Path) -> None:
+    model = AutoModel.from_pretrained(repository).eval()
+    export(model, exporter, samples.text_sets(repository), ["batch", "sequence"], folder)
+
+
+def onnx_text_encoder(repository: str, folder: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), folder / "model.onnx")
+    write_data_sets(folder, samples.text_sets(repository))
+
+
+RESNET50 = "microsoft/resnet-50"
+VIT = "google/vit-base-patch16-224"
+BERT = "google-bert/bert-base-uncased"
+
+# Each recipe fills the empty folder it is given.
+RECIPES: dict[str, Callable[[Path], None]] = {
+    "resnet50": partial(image_classifier, RESNET50, exporters.dynamo),
+    "resnet50_torchscript": partial(image_classifier, RESNET50, exporters.torchscript),
+    "vit": partial(image_classifier, VIT, exporters.dynamo),
+    "vit_torchscript": partial(image_classifier, VIT, exporters.torchscript),
+    "bert": partial(text_encoder, BERT, exporters.dynamo),
+    "bert_torchscript": partial(text_encoder, BERT, exporters.torchscript),
+    "minilm": partial(onnx_text_encoder, "Xenova/all-MiniLM-L6-v2"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = ", ".join(RECIPES)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known} (default: all)")
+    names = parser.parse_args().names or list(RECIPES)
+    if unknown := [name for name in names if name not in RECIPES]:
+        parser.error(f"no model named {', '.join(unknown)}; the models are {known}")
+
+    for name in names:
+        if (MODELS_FOLDER / name).exists():
+            print(f"models/{name}: already there; delete it to make it again", file=sys.stderr)
+            continue
+        print(f"models/{name}: fetching", file=sys.stderr)
+        with staged(MODELS_FOLDER / name) as folder:
+            RECIPES[name](folder)
+
+
+if __name__ == "__main__":
+    main()
