@@ -1,0 +1,136 @@
+"""Lyre's CPU backend, through ctypes. The structures mirror include/lyre/lyre.h."""
+
+import ctypes
+import math
+import os
+from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
+
+from workload import BenchError, Tensors, Workload
+
+LIBRARY = Path(__file__).resolve().parents[1] / "build" / "lib" / "liblyre.so"
+MAX_RANK = 8
+
+
+class Error(Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 2044))
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("dtype", c_int),  # numbered as in ONNX
+        ("rank", c_int),
+        ("shape", c_int64 * MAX_RANK),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+        ("memory", c_int),
+        ("device", c_int),
+    )
+
+
+class SessionOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("backend", c_char_p),
+        ("precision", c_int),
+        ("device", c_int),
+        ("threads", c_int),
+        ("strict", c_bool),
+        ("profile", c_bool),
+        ("stream", c_void_p),
+    )
+
+
+# The library hands these two out by pointer, so their later fields can be left out.
+class Port(Structure):
+    _fields_ = (("name", c_char_p),)
+
+
+class SessionInfo(Structure):
+    _fields_ = (("backend", c_char_p), ("device", c_char_p))
+
+
+# The result, then the parameters. Models and sessions are opaque pointers.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "lyre_version": (c_char_p,),
+    "lyre_model_load": (c_int, c_char_p, POINTER(c_void_p), POINTER(Error)),
+    "lyre_model_output_count": (c_size_t, c_void_p),
+    "lyre_model_output": (POINTER(Port), c_void_p, c_size_t),
+    "lyre_session_create": (
+        c_int,
+        c_void_p,
+        POINTER(SessionOptions),
+        POINTER(c_void_p),
+        POINTER(Error),
+    ),
+    "lyre_session_set_input": (c_int, c_void_p, c_char_p, POINTER(Tensor), POINTER(Error)),
+    "lyre_session_run": (c_int, c_void_p, POINTER(Error)),
+    "lyre_session_get_output": (c_int, c_void_p, c_char_p, POINTER(Tensor), POINTER(Error)),
+    "lyre_session_describe": (POINTER(SessionInfo), c_void_p),
+}
+
+
+def open_library() -> ctypes.CDLL:
+    if not LIBRARY.exists():
+        raise BenchError(f"{LIBRARY} is missing; run `make`")
+    library = ctypes.CDLL(str(LIBRARY))
+    for name, (result, *parameters) in PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
+def borrow(array: NDArray[Any]) -> Tensor:
+    """Describes a row-major array, which must outlive the tensor's use."""
+    return Tensor(
+        dtype=np_dtype_to_tensor_dtype(array.dtype),
+        rank=array.ndim,
+        shape=array.shape,
+        data=array.ctypes.data,
+        bytes=array.nbytes,
+    )
+
+
+def copy_to_array(tensor: Tensor) -> NDArray[Any]:
+    dtype, shape = tensor_dtype_to_np_dtype(tensor.dtype), tensor.shape[: tensor.rank]
+    data = ctypes.string_at(tensor.data, math.prod(shape) * dtype.itemsize)
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+class Adapter:
+    def __init__(self, workload: Workload, threads: int) -> None:
+        self.library = library = open_library()
+        self.error = Error()
+        self.model, self.session = c_void_p(), c_void_p()
+        self.inputs = workload.inputs  # the session borrows these buffers
+
+        options = SessionOptions(ctypes.sizeof(SessionOptions), backend=b"cpu", threads=threads)
+        self.call(library.lyre_model_load, os.fsencode(workload.model), self.model)
+        self.call(library.lyre_session_create, self.model, options, self.session)
+        for name, array in self.inputs.items():
+            self.call(library.lyre_session_set_input, self.session, name.encode(), borrow(array))
+
+        # The device's name includes the instruction set that Lyre chose.
+        device = library.lyre_session_describe(self.session).contents.device
+        self.version = f"{library.lyre_version().decode()} on {device.decode()}"
+
+    def call(self, function: Any, *arguments: Any) -> None:
+        """ctypes takes an argument's address itself where the prototype has a pointer to it."""
+        if function(*arguments, self.error):
+            raise BenchError(self.error.message.decode(errors="replace"))
+
+    def run(self) -> None:
+        self.call(self.library.lyre_session_run, self.session)
+
+    def outputs(self) -> Tensors:
+        outputs = {}
+        for index in range(self.library.lyre_model_output_count(self.model)):
+            name, tensor = self.library.lyre_model_output(self.model, index).contents.name, Tensor()
+            self.call(self.library.lyre_session_get_output, self.session, name, tensor)
+            outputs[name.decode()] = copy_to_array(tensor)
+        return outputs
