@@ -1,0 +1,20 @@
+/* Many small allocations that are freed together. A zeroed arena is empty and ready. */
+#ifndef LYRE_BASE_ARENA_H
+#define LYRE_BASE_ARENA_H
+
+#include "base/common.h"
+
+typedef struct arena {
+    struct arena_chunk *chunks;
+    char *next;
+    size_t room;
+    size_t total;
+} arena;
+
+/* Zeroed, and aligned for any type. NULL on failure. */
+void *arena_allocate(arena *arena, size_t bytes);
+
+/* Frees everything, and leaves the arena empty. */
+void arena_free(arena *arena);
+
+#endif

@@ -1,0 +1,53 @@
+/* Work that is abandoned at its first error. */
+#include "base/job.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+lyre_status job_run(job *job, void (*work)(void *context), void *context)
+{
+    jmp_buf *outer = job->escape;
+    jmp_buf escape;
+    job->escape = &escape;
+    if (setjmp(escape)) {
+        job->escape = outer;
+        return job->error->status;
+    }
+    work(context);
+    job->escape = outer;
+    return LYRE_OK;
+}
+
+void job_fail(job *job, lyre_status status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    error_write_list(job->error, status, format, args);
+    va_end(args);
+    longjmp(*job->escape, 1);
+}
+
+void job_check(job *job, lyre_status status)
+{
+    if (!status)
+        return;
+    job->error->status = status;
+    longjmp(*job->escape, 1);
+}
+
+void *job_allocate_in(job *job, arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_allocate(arena, bytes);
+    if (!memory)
+        job_fail(job, LYRE_ERROR_MEMORY, "out of memory: cannot allocate %.0f bytes",
+                 (double)count * (double)size);
+    return memory;
+}
+
+char *job_string(job *job, const void *text, size_t length)
+{
+    char *copy = NEW(job, char, length + 1);
+    return length ? memcpy(copy, text, length) : copy;
+}

@@ -1,0 +1,35 @@
+/* Work that is abandoned at its first error, such as parsing or compiling.
+ *
+ * job_fail unwinds to job_run with longjmp, so the code between them has no error paths. In return
+ * it must keep all that it owns in the job's arena, or in an object that job_run's caller frees. */
+#ifndef LYRE_BASE_JOB_H
+#define LYRE_BASE_JOB_H
+
+#include "base/arena.h"
+
+#include <setjmp.h>
+
+typedef struct job {
+    arena *arena;
+    lyre_error *error; /* not NULL */
+    jmp_buf *escape;
+} job;
+
+/* May be nested, to keep an error from unwinding through someone else's code. */
+lyre_status job_run(job *job, void (*work)(void *context), void *context);
+
+_Noreturn void job_fail(job *job, lyre_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Unwinds if `status` is a failure, whose message must be in job->error already. */
+void job_check(job *job, lyre_status status);
+
+/* Zeroed room for `count` items in `arena`. These never return NULL. */
+__attribute__((returns_nonnull)) void *job_allocate_in(job *job, arena *arena, size_t count,
+                                                       size_t size);
+#define NEW_IN(job, arena, type, count) ((type *)job_allocate_in(job, arena, count, sizeof(type)))
+#define NEW(job, type, count) NEW_IN(job, (job)->arena, type, count)
+
+/* A terminated copy of `length` bytes. */
+char *job_string(job *job, const void *text, size_t length);
+
+#endif

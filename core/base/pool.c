@@ -1,0 +1,182 @@
+/* The thread pool. Each thread starts on its own share of a loop, so that it tends to meet the data
+ * that it wrote in the last one, and then helps with the others' shares. The caller never waits
+ * for a worker that has not joined in, so a sleeping or preempted one delays nothing. */
+#include "base/pool.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/processor.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Long enough to bridge the gap between two steps, which a sleep and a wake-up would not. */
+#define SPIN_SECONDS 500e-6
+
+enum {
+    CACHE_LINE = 64,
+    PAUSES_PER_YIELD = 256 /* yielding keeps a spinner from starving a thread on the same core */
+};
+
+typedef struct member {
+    alignas(CACHE_LINE) _Atomic int64_t next; /* of its share of the tasks */
+    int64_t end;
+    pool *pool;
+    pthread_t thread;
+} member;
+
+struct pool {
+    /* These change only while the loop is closed and no worker is inside. */
+    pool_task *task;
+    const void *context;
+
+    _Atomic uint64_t loop; /* counts openings and closings, so it is odd while a loop is open */
+    atomic_int inside;
+    atomic_int sleepers;
+    atomic_bool stopping;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+
+    int threads;
+    member members[]; /* the first is the caller */
+};
+
+static void take_tasks(pool *pool, int self)
+{
+    for (int i = 0; i < pool->threads; i++) {
+        member *owner = &pool->members[(self + i) % pool->threads];
+        for (int64_t task; (task = atomic_fetch_add(&owner->next, 1)) < owner->end;)
+            pool->task(pool->context, task, self);
+    }
+}
+
+static bool has_news(pool *pool, uint64_t seen)
+{
+    return pool->loop != seen || pool->stopping;
+}
+
+static void await_news(pool *pool, uint64_t seen)
+{
+    double deadline = clock_seconds() + SPIN_SECONDS;
+    do {
+        for (int i = 0; i < PAUSES_PER_YIELD; i++) {
+            if (has_news(pool, seen))
+                return;
+            processor_pause();
+        }
+        sched_yield();
+    } while (clock_seconds() < deadline);
+
+    pthread_mutex_lock(&pool->lock);
+    pool->sleepers++;
+    while (!has_news(pool, seen))
+        pthread_cond_wait(&pool->wake, &pool->lock);
+    pool->sleepers--;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void wake_sleepers(pool *pool)
+{
+    if (!pool->sleepers)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void *work(void *argument)
+{
+    member *self = argument;
+    pool *pool = self->pool;
+    processor_flush_denormals();
+    for (uint64_t seen = 0; !pool->stopping; await_news(pool, seen)) {
+        pool->inside++;
+        seen = pool->loop;
+        if (seen % 2)
+            take_tasks(pool, (int)(self - pool->members));
+        pool->inside--;
+    }
+    return NULL;
+}
+
+void pool_run(pool *pool, int64_t count, pool_task *task, const void *context)
+{
+    if (count <= 1 || pool->threads == 1) {
+        for (int64_t i = 0; i < count; i++)
+            task(context, i, 0);
+        return;
+    }
+
+    pool->task = task;
+    pool->context = context;
+    for (int i = 0; i < pool->threads; i++) {
+        atomic_store_explicit(&pool->members[i].next, ceil_div(count * i, pool->threads),
+                              memory_order_relaxed);
+        pool->members[i].end = ceil_div(count * (i + 1), pool->threads);
+    }
+    pool->loop++;
+    wake_sleepers(pool);
+    take_tasks(pool, 0);
+    pool->loop++;
+    for (unsigned spins = 1; pool->inside; spins++) {
+        processor_pause();
+        if (spins % PAUSES_PER_YIELD == 0)
+            sched_yield();
+    }
+}
+
+/* Workers block every signal, so that the host program's handlers run on its own threads. */
+static int start_workers(pool *pool, int threads)
+{
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    int failure = 0;
+    while (!failure && pool->threads < threads) {
+        member *worker = &pool->members[pool->threads];
+        worker->pool = pool;
+        failure = pthread_create(&worker->thread, NULL, work, worker);
+        pool->threads += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return failure;
+}
+
+lyre_status pool_create(int threads, pool **created, lyre_error *error)
+{
+    size_t bytes = sizeof(pool) + threads * sizeof(member);
+    pool *pool = aligned_alloc(CACHE_LINE, bytes);
+    if (!pool)
+        return fail_memory(error, bytes);
+    memset(pool, 0, bytes);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    pool->threads = 1;
+
+    int failure = start_workers(pool, threads);
+    if (failure) {
+        pool_destroy(pool);
+        errno = failure;
+        return fail(error, LYRE_ERROR_MEMORY, "cannot start %d threads: %m; ask for fewer", threads);
+    }
+    *created = pool;
+    return LYRE_OK;
+}
+
+void pool_destroy(pool *pool)
+{
+    pool->stopping = true;
+    wake_sleepers(pool);
+    for (int i = 1; i < pool->threads; i++)
+        pthread_join(pool->members[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}

@@ -1,0 +1,40 @@
+/* What the processor can do, and how much of it this process may use. */
+#ifndef LYRE_BASE_PROCESSOR_H
+#define LYRE_BASE_PROCESSOR_H
+
+#include "base/common.h"
+
+typedef enum simd_level {
+    SIMD_PLAIN,
+    SIMD_AVX2,  /* with FMA */
+    SIMD_AVX512 /* F */
+} simd_level;
+
+/* The highest level that both the processor and the kernel support. */
+simd_level processor_simd_level(void);
+
+void processor_name(char *name, size_t size);
+
+/* The cores in the calling thread's affinity mask, or fewer if the cgroup's quota is less. */
+int processor_count(void);
+
+/* The tightest quota on the process's cgroup and its ancestors, in whole cores, or 0 if there is
+ * none. `root` is put before /proc and /sys. */
+int processor_quota(const char *root);
+
+/* Makes the calling thread treat denormal floats as zero, since they can be a hundred times slower.
+ * Returns the mode to restore. */
+unsigned processor_flush_denormals(void);
+void processor_restore_mode(unsigned mode);
+
+/* Tells the core that the thread is spinning. */
+static inline void processor_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* The public functions on lyre_tensor. */
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/shape.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int64_t lyre_tensor_elements(const lyre_tensor *tensor)
+{
+    if (!tensor || tensor->rank < 0 || tensor->rank > LYRE_MAX_RANK)
+        return -1;
+    return shape_elements(tensor->rank, tensor->shape);
+}
+
+int64_t lyre_tensor_bytes(const lyre_tensor *tensor)
+{
+    int64_t elements = lyre_tensor_elements(tensor);
+    return elements < 0 || !dtype_size(tensor->dtype) ? -1 : elements * dtype_size(tensor->dtype);
+}
+
+static lyre_status check_convertible(const lyre_tensor *tensor, const char *role, lyre_error *error)
+{
+    int64_t bytes = lyre_tensor_bytes(tensor);
+    if (bytes < 0 || (bytes && !tensor->data) || tensor->memory != LYRE_MEMORY_HOST)
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "the %s of a conversion needs a valid type and shape, and data on the host",
+                    role);
+    if (tensor->bytes && tensor->bytes < (size_t)bytes)
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "the %s of a conversion needs %" PRId64 " bytes, but its buffer has %zu", role,
+                    bytes, tensor->bytes);
+    return LYRE_OK;
+}
+
+lyre_status lyre_tensor_convert(const lyre_tensor *from, const lyre_tensor *to, lyre_error *error)
+{
+    TRY(check_convertible(from, "source", error));
+    TRY(check_convertible(to, "destination", error));
+    int64_t count = lyre_tensor_elements(from);
+    if (count != lyre_tensor_elements(to))
+        return fail(error, LYRE_ERROR_ARGUMENT, "cannot convert %s into %s: the counts differ",
+                    SHAPE_TEXT(from), SHAPE_TEXT(to));
+
+    for (int64_t i = 0; i < count; i++) {
+        lyre_scalar value = scalar_load(from->dtype, from->data, i);
+        scalar_store(to->dtype, to->data, i, scalar_cast(from->dtype, to->dtype, value));
+    }
+    return LYRE_OK;
+}
+
+void lyre_tensor_free(lyre_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    free(tensor->data);
+    *tensor = (lyre_tensor){0};
+}

@@ -1,0 +1,42 @@
+# liblyre, shared and static.
+
+SHARED_LIBRARY := $(BUILD)/lib/liblyre.so
+STATIC_LIBRARY := $(BUILD)/lib/liblyre.a
+LIBRARIES := $(SHARED_LIBRARY) $(STATIC_LIBRARY)
+OBJCOPY ?= objcopy
+
+# core/cpu/simd/ is compiled once per instruction set. Nothing else may assume one.
+SIMD_LEVELS := plain $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+SIMD_FLAGS_plain :=
+SIMD_FLAGS_avx2 := -mavx2 -mfma
+SIMD_FLAGS_avx512 := -mavx512f -mavx2 -mfma
+
+CORE_SOURCES := $(wildcard core/*/*.c)
+SIMD_SOURCES := $(wildcard core/cpu/simd/*.c)
+CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) \
+	$(foreach level,$(SIMD_LEVELS),$(SIMD_SOURCES:core/cpu/simd/%.c=$(BUILD)/obj/$(level)/%.o))
+COMPILE_CORE = $(COMPILE) -Icore -fPIC -fvisibility=hidden
+
+$(BUILD)/obj/core/%.o: core/%.c
+	@mkdir -p $(@D)
+	$(COMPILE_CORE) -c $< -o $@
+
+define simd_rule
+$$(BUILD)/obj/$(1)/%.o: core/cpu/simd/%.c
+	@mkdir -p $$(@D)
+	$$(COMPILE_CORE) -DSIMD=$(1) $$(SIMD_FLAGS_$(1)) -c $$< -o $$@
+endef
+$(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
+
+$(SHARED_LIBRARY): $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ $(SYSTEM_LIBS) -o $@
+
+# One object with its inner names made local, so that they cannot clash with a program's own.
+$(STATIC_LIBRARY): $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/lyre.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/lyre.o
+	$(AR) rcs $@ $(BUILD)/obj/lyre.o
+
+-include $(CORE_OBJECTS:.o=.d)
