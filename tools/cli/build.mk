@@ -1,0 +1,38 @@
+# The command line. It reads PNG and JPEG if their libraries are installed.
+
+CLI := $(BUILD)/bin/lyre
+CLI_SOURCES := $(wildcard tools/cli/*.c)
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+# $(call find_library,NAME,HEADER,FUNCTION) gives NAME if a program that uses FUNCTION links.
+find_library = $(shell folder=$$(mktemp -d) && \
+	echo 'int main(void) { void *volatile used = (void *)$(3); return !used; }' | \
+	$(CC) $(CPPFLAGS) $(CFLAGS) -include stdio.h -include $(2) -x c - -o "$$folder/probe" \
+	$(LDFLAGS) -l$(1) 2>/dev/null && echo $(1); rm -rf "$$folder")
+
+# `make IMAGE_LIBRARIES=` builds without either.
+IMAGE_LIBRARIES := $(call find_library,png,png.h,png_read_image) \
+	$(call find_library,jpeg,jpeglib.h,jpeg_mem_src)
+CLI_CPPFLAGS := $(if $(filter png,$(IMAGE_LIBRARIES)),-DHAVE_LIBPNG) \
+	$(if $(filter jpeg,$(IMAGE_LIBRARIES)),-DHAVE_LIBJPEG)
+
+# Named after what was found, so it is made again, and speaks, only when that changes.
+IMAGE_STAMP := $(BUILD)/obj/tools/cli/found$(subst $() ,,$(IMAGE_LIBRARIES:%=-%)).stamp
+
+$(IMAGE_STAMP):
+	@mkdir -p $(@D)
+	@rm -f $(@D)/found*.stamp
+	@for name in $(filter-out $(IMAGE_LIBRARIES),png jpeg); do \
+		echo "note: building without lib$$name; to read $$name images, install lib$$name-dev" >&2; \
+	done
+	@touch $@
+
+$(BUILD)/obj/tools/cli/%.o: tools/cli/%.c $(IMAGE_STAMP)
+	$(COMPILE) $(CLI_CPPFLAGS) -c $< -o $@
+
+$(CLI): $(CLI_OBJECTS) $(SHARED_LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib' $^ $(IMAGE_LIBRARIES:%=-l%) \
+		$(SYSTEM_LIBS) -o $@
+
+-include $(CLI_OBJECTS:.o=.d)
