@@ -1,0 +1,30 @@
+/* Small things that every part of the command line uses. */
+#ifndef LYRE_CLI_COMMON_H
+#define LYRE_CLI_COMMON_H
+
+#include <lyre/lyre.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                     \
+    do {                              \
+        lyre_status status_ = (call); \
+        if (status_)                  \
+            return status_;           \
+    } while (0)
+
+/* Bytes that something else owns. */
+typedef struct span {
+    const uint8_t *bytes;
+    size_t size;
+} span;
+
+/* The "s" of "2 files". */
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+#endif

@@ -1,0 +1,111 @@
+/* Whole files, and paths. */
+#include "files.h"
+
+#include "failure.h"
+#include "text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static lyre_status read_to_end(scope *scope, int descriptor, const char *path, span *content,
+                               lyre_error *error)
+{
+    struct stat status = {0};
+    if (fstat(descriptor, &status) || !(S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode)))
+        return fail(error, LYRE_ERROR_IO, "cannot read '%s': expected a file, found %s", path,
+                    S_ISDIR(status.st_mode) ? "a folder" : "a device");
+
+    size_t capacity = (size_t)status.st_size + 1; /* the spare byte finds the end without a copy */
+    uint8_t *bytes = scope_allocate(scope, capacity, 1);
+    for (size_t size = 0;;) {
+        bytes = scope_grow(scope, bytes, size, &capacity, 1);
+        ssize_t got = read(descriptor, bytes + size, capacity - size);
+        if (got < 0)
+            return fail(error, LYRE_ERROR_IO, "cannot read '%s': %m", path);
+        size += got;
+        if (got == 0) {
+            *content = (span){bytes, size};
+            return LYRE_OK;
+        }
+    }
+}
+
+lyre_status read_file(scope *scope, const char *path, span *content, lyre_error *error)
+{
+    int descriptor = open(path, O_RDONLY);
+    if (descriptor < 0)
+        return fail(error, LYRE_ERROR_IO, "cannot open '%s': %m", path);
+    lyre_status status = read_to_end(scope, descriptor, path, content, error);
+    close(descriptor);
+    return status;
+}
+
+lyre_status read_text_file(scope *scope, const char *path, char **text, lyre_error *error)
+{
+    span content;
+    TRY(read_file(scope, path, &content, error));
+    return failure_at(path, text_decode(scope, content, text, error), error);
+}
+
+/* Returns errno, or 0. */
+static int write_and_close(FILE *file, const span *parts, size_t part_count)
+{
+    bool written = true;
+    for (size_t i = 0; written && i < part_count; i++)
+        written = !parts[i].size || fwrite(parts[i].bytes, parts[i].size, 1, file) == 1;
+    int cause = written && !fflush(file) && !fsync(fileno(file)) ? 0 : errno;
+    return fclose(file) && !cause ? errno : cause;
+}
+
+lyre_status write_file(const char *path, const span *parts, size_t part_count, lyre_error *error)
+{
+    /* Beside the target, since a rename is atomic only within one file system. */
+    scope scope = {0};
+    const char *draft = path_beside(&scope, path, scope_format(&scope, ".lyre-%d.tmp", getpid()));
+    unlink(draft); /* in case a killed process had this number */
+
+    FILE *file = fopen(draft, "wbx");
+    int cause = file ? write_and_close(file, parts, part_count) : errno;
+    if (!cause && rename(draft, path))
+        cause = errno;
+    if (cause)
+        unlink(draft);
+    scope_free(&scope);
+    return cause ? fail(error, LYRE_ERROR_IO, "cannot write '%s': %s", path, strerror(cause))
+                 : LYRE_OK;
+}
+
+lyre_status make_folder(const char *path, lyre_error *error)
+{
+    /* A parent that cannot be made shows as a failure to make the folder itself. */
+    scope scope = {0};
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
+        mkdir(scope_format(&scope, "%.*s", (int)(slash - path), path), 0777);
+    scope_free(&scope);
+
+    struct stat status;
+    if (mkdir(path, 0777) && (errno != EEXIST || stat(path, &status) || !S_ISDIR(status.st_mode)))
+        return fail(error, LYRE_ERROR_IO, "cannot make the folder '%s': %m", path);
+    return LYRE_OK;
+}
+
+bool path_exists(const char *path)
+{
+    return !access(path, F_OK);
+}
+
+const char *path_within(scope *scope, const char *folder, const char *name)
+{
+    bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
+    return scope_format(scope, "%s%s%s", folder, needs_slash ? "/" : "", name);
+}
+
+const char *path_beside(scope *scope, const char *path, const char *name)
+{
+    const char *slash = strrchr(path, '/');
+    return scope_format(scope, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}

@@ -1,0 +1,25 @@
+/* Whole files, and paths. */
+#ifndef LYRE_CLI_FILES_H
+#define LYRE_CLI_FILES_H
+
+#include "scope.h"
+
+/* Reads a file or a pipe to its end. */
+lyre_status read_file(scope *scope, const char *path, span *content, lyre_error *error);
+
+/* The same, then text_decode. */
+lyre_status read_text_file(scope *scope, const char *path, char **text, lyre_error *error);
+
+/* Writes the parts one after another. Whatever happens, `path` is either whole or as it was. */
+lyre_status write_file(const char *path, const span *parts, size_t part_count, lyre_error *error);
+
+/* As `mkdir -p` does. */
+lyre_status make_folder(const char *path, lyre_error *error);
+
+bool path_exists(const char *path);
+
+/* `name` in `folder`, and `name` in the folder that holds `path`. */
+const char *path_within(scope *scope, const char *folder, const char *name);
+const char *path_beside(scope *scope, const char *path, const char *name);
+
+#endif

@@ -1,0 +1,84 @@
+/* Writing JSON. The top two levels have a line for each value, and deeper ones share their line. */
+#include "json.h"
+
+#include "text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum {
+    LEVELS_WITH_LINES = 2
+};
+
+static void start_value(json *json, const char *key)
+{
+    if (json->needs_comma)
+        putchar(',');
+    if (json->depth > 0 && json->depth <= LEVELS_WITH_LINES)
+        printf("\n%*s", 2 * json->depth, "");
+    else if (json->needs_comma)
+        putchar(' ');
+    if (key)
+        printf("\"%s\": ", key);
+    json->needs_comma = true;
+}
+
+void json_open(json *json, const char *key, char bracket)
+{
+    start_value(json, key);
+    putchar(bracket);
+    json->depth++;
+    json->needs_comma = false;
+}
+
+void json_close(json *json, char bracket)
+{
+    json->depth--;
+    if (json->needs_comma && json->depth < LEVELS_WITH_LINES)
+        printf("\n%*s", 2 * json->depth, "");
+    putchar(bracket);
+    if (json->depth == 0)
+        putchar('\n');
+    json->needs_comma = true;
+}
+
+static void print_quoted(const char *text)
+{
+    putchar('"');
+    while (*text) {
+        const char *start = text;
+        int32_t character = text_next(&text);
+        if (character == '"' || character == '\\')
+            printf("\\%c", (char)character);
+        else if (text_is_control(character))
+            printf("\\u%04x", character < 0 ? 0xFFFDu : (unsigned)character);
+        else
+            printf("%.*s", (int)(text - start), start);
+    }
+    putchar('"');
+}
+
+void json_string(json *json, const char *key, const char *value)
+{
+    start_value(json, key);
+    if (value)
+        print_quoted(value);
+    else
+        printf("null");
+}
+
+void json_integer(json *json, const char *key, int64_t value)
+{
+    start_value(json, key);
+    printf("%" PRId64, value);
+}
+
+void json_real(json *json, const char *key, double value)
+{
+    start_value(json, key);
+    if (isfinite(value))
+        printf("%.12g", value);
+    else
+        printf("null");
+}

@@ -1,0 +1,24 @@
+/* Writing one JSON document to standard output. A zeroed `json` is ready.
+ * `key` names a member of an object, and is NULL for an item of an array or the document itself. */
+#ifndef LYRE_CLI_JSON_H
+#define LYRE_CLI_JSON_H
+
+#include "common.h"
+
+typedef struct json {
+    int depth;
+    bool needs_comma;
+} json;
+
+/* `bracket` is a square one for an array, or a brace for an object. */
+void json_open(json *json, const char *key, char bracket);
+void json_close(json *json, char bracket);
+
+/* NULL gives null. */
+void json_string(json *json, const char *key, const char *value);
+void json_integer(json *json, const char *key, int64_t value);
+
+/* An infinity or a NaN gives null. */
+void json_real(json *json, const char *key, double value);
+
+#endif

@@ -1,0 +1,215 @@
+/* NumPy's .npy files: a signature, a version, the header's length, the header, and the elements.
+ * The header is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), } */
+#include "npy.h"
+
+#include "failure.h"
+#include "files.h"
+#include "scanner.h"
+#include "tensors.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define SIGNATURE "\x93NUMPY"
+#define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
+
+enum {
+    VERSION_OFFSET = 6,
+    LENGTH_OFFSET = 8,
+    DATA_ALIGNMENT = 64
+};
+
+static const char *const type_codes[] = {
+    [LYRE_BOOL] = "b1", [LYRE_I8] = "i1",  [LYRE_I16] = "i2", [LYRE_I32] = "i4",
+    [LYRE_I64] = "i8",  [LYRE_U8] = "u1",  [LYRE_U16] = "u2", [LYRE_U32] = "u4",
+    [LYRE_U64] = "u8",  [LYRE_F16] = "f2", [LYRE_F32] = "f4", [LYRE_F64] = "f8",
+};
+
+typedef struct header {
+    lyre_tensor tensor;
+    bool is_swapped;
+    bool is_fortran;
+} header;
+
+bool npy_recognizes(span file)
+{
+    return file.size >= VERSION_OFFSET && !memcmp(file.bytes, SIGNATURE, VERSION_OFFSET);
+}
+
+static lyre_status fail_header(const scanner *text, const char *expected, lyre_error *error)
+{
+    size_t left = text->end - text->at;
+    size_t shown = strnlen((const char *)text->at, left < 24 ? left : 24);
+    return fail(error, LYRE_ERROR_FORMAT, "the .npy header is damaged: expected %s, found '%.*s'",
+                expected, (int)shown, (const char *)text->at);
+}
+
+static lyre_status parse_type(scanner *text, header *header, lyre_error *error)
+{
+    char spelling[24];
+    if (scan_word(text, "["))
+        return fail(error, LYRE_ERROR_UNSUPPORTED, "expected an array of numbers, found records");
+    if (!scan_quoted(text, spelling, sizeof spelling))
+        return fail_header(text, "a type", error);
+
+    header->is_swapped = (*spelling == '<' || *spelling == '>') && *spelling != NATIVE_ORDER;
+    const char *code = spelling + strspn(spelling, "<>=|");
+    for (size_t dtype = 0; dtype < COUNT_OF(type_codes); dtype++) {
+        if (type_codes[dtype] && !strcmp(code, type_codes[dtype])) {
+            header->tensor.dtype = (lyre_dtype)dtype;
+            return LYRE_OK;
+        }
+    }
+    return fail(error, LYRE_ERROR_UNSUPPORTED,
+                "expected booleans, integers or floats of up to 64 bits, found NumPy's type '%s'%s",
+                spelling, *code == 'O' ? ", which is pickled Python objects" : "");
+}
+
+static lyre_status parse_order(scanner *text, header *header, lyre_error *error)
+{
+    header->is_fortran = scan_word(text, "True");
+    if (!header->is_fortran && !scan_word(text, "False"))
+        return fail_header(text, "True or False", error);
+    return LYRE_OK;
+}
+
+static lyre_status parse_shape(scanner *text, lyre_tensor *tensor, lyre_error *error)
+{
+    if (!scan_word(text, "("))
+        return fail_header(text, "a shape", error);
+    for (tensor->rank = 0; !scan_word(text, ")"); tensor->rank++) {
+        if (tensor->rank == LYRE_MAX_RANK)
+            return fail(error, LYRE_ERROR_LIMIT, "expected at most %d dimensions, found more",
+                        LYRE_MAX_RANK);
+        if (!scan_count(text, &tensor->shape[tensor->rank]))
+            return fail_header(text, "a dimension", error);
+        scan_word(text, "L"); /* Python 2's long integers */
+        scan_word(text, ",");
+    }
+    return LYRE_OK;
+}
+
+static lyre_status parse_header(scanner text, header *header, lyre_error *error)
+{
+    *header = (struct header){.tensor.rank = -1};
+    if (!scan_word(&text, "{"))
+        return fail_header(&text, "'{'", error);
+    while (!scan_word(&text, "}")) {
+        scanner entry = text;
+        char key[16];
+        bool has_key = scan_quoted(&text, key, sizeof key) && scan_word(&text, ":");
+        if (has_key && !strcmp(key, "descr"))
+            TRY(parse_type(&text, header, error));
+        else if (has_key && !strcmp(key, "fortran_order"))
+            TRY(parse_order(&text, header, error));
+        else if (has_key && !strcmp(key, "shape"))
+            TRY(parse_shape(&text, &header->tensor, error));
+        else
+            return fail_header(&entry, "descr, fortran_order or shape", error);
+        scan_word(&text, ",");
+    }
+    if (!header->tensor.dtype || header->tensor.rank < 0)
+        return fail(error, LYRE_ERROR_FORMAT, "the .npy header lacks a type or a shape");
+    return tensor_check_size(&header->tensor, error);
+}
+
+/* Splits a file into its header's text and its elements. */
+static lyre_status split(span file, span *text, span *data, lyre_error *error)
+{
+    int version = file.size > VERSION_OFFSET ? file.bytes[VERSION_OFFSET] : 1;
+    if (version < 1 || version > 3)
+        return fail(error, LYRE_ERROR_UNSUPPORTED, "expected .npy version 1, 2 or 3, found %d",
+                    version);
+
+    size_t start = LENGTH_OFFSET + (version == 1 ? 2 : 4);
+    size_t length = 0;
+    for (size_t i = start; start <= file.size && i > LENGTH_OFFSET; i--)
+        length = length << 8 | file.bytes[i - 1];
+    if (start > file.size || length > file.size - start)
+        return fail(error, LYRE_ERROR_FORMAT,
+                    "the file is truncated: expected a header of %zu bytes, found %zu",
+                    start + length, file.size);
+
+    *text = (span){file.bytes + start, length};
+    *data = (span){file.bytes + start + length, file.size - start - length};
+    return LYRE_OK;
+}
+
+/* Where row-major element `index` lies when the first axis is the fastest. */
+static size_t fortran_position(const lyre_tensor *tensor, size_t index)
+{
+    size_t position = 0;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        position = position * tensor->shape[axis] + index % tensor->shape[axis];
+        index /= tensor->shape[axis];
+    }
+    return position;
+}
+
+static void copy_elements(const header *header, const uint8_t *from)
+{
+    const lyre_tensor *tensor = &header->tensor;
+    size_t size = type_size(tensor->dtype);
+    uint8_t *to = tensor->data;
+    if (header->is_fortran || header->is_swapped) {
+        for (size_t i = 0; i < tensor->bytes / size; i++) {
+            const uint8_t *element =
+                from + size * (header->is_fortran ? fortran_position(tensor, i) : i);
+            for (size_t byte = 0; byte < size; byte++)
+                to[i * size + byte] = element[header->is_swapped ? size - 1 - byte : byte];
+        }
+    } else {
+        memcpy(to, from, tensor->bytes);
+    }
+    for (size_t i = 0; tensor->dtype == LYRE_BOOL && i < tensor->bytes; i++)
+        to[i] = to[i] != 0;
+}
+
+lyre_status npy_decode(scope *scope, span file, lyre_tensor *tensor, lyre_error *error)
+{
+    span text;
+    span data;
+    header header;
+    TRY(split(file, &text, &data, error));
+    TRY(parse_header(scanner_of(text), &header, error));
+
+    size_t needed = (size_t)lyre_tensor_bytes(&header.tensor);
+    if (data.size != needed)
+        return fail(error, LYRE_ERROR_FORMAT,
+                    "the file is %s: expected %zu bytes of data for %s, found %zu",
+                    data.size < needed ? "truncated" : "too long", needed,
+                    tensor_text(scope, &header.tensor), data.size);
+    tensor_allocate(scope, &header.tensor);
+    copy_elements(&header, data.bytes);
+    *tensor = header.tensor;
+    return LYRE_OK;
+}
+
+static span encode_header(scope *scope, const lyre_tensor *tensor)
+{
+    const char *shape = "";
+    for (int axis = 0; axis < tensor->rank; axis++)
+        shape = scope_join(scope, shape, scope_format(scope, "%" PRId64, tensor->shape[axis]));
+    const char *text =
+        scope_format(scope, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
+                     type_size(tensor->dtype) == 1 ? '|' : NATIVE_ORDER, type_codes[tensor->dtype],
+                     shape, tensor->rank == 1 ? "," : "");
+
+    int start = LENGTH_OFFSET + 2;
+    int size = (start + (int)strlen(text) + DATA_ALIGNMENT) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+    int length = size - start;
+    const char *bytes = scope_format(scope, "%s%c%c%c%c%-*s\n", SIGNATURE, 1, 0, length & 0xFF,
+                                     length >> 8, length - 1, text);
+    return (span){(const uint8_t *)bytes, size};
+}
+
+lyre_status npy_save(const char *path, const lyre_tensor *tensor, lyre_error *error)
+{
+    scope scope = {0};
+    lyre_tensor saved =
+        tensor->dtype == LYRE_BF16 ? tensor_cast(&scope, tensor, LYRE_F32) : *tensor;
+    span parts[] = {encode_header(&scope, &saved), {saved.data, lyre_tensor_bytes(&saved)}};
+    lyre_status status = write_file(path, parts, COUNT_OF(parts), error);
+    scope_free(&scope);
+    return status;
+}

@@ -1,0 +1,15 @@
+/* Messages on standard error, the library's among them. All are escaped, since most quote a file.
+ */
+#ifndef LYRE_CLI_SAY_H
+#define LYRE_CLI_SAY_H
+
+#include "common.h"
+
+void say_error(const char *format, ...) PRINTF_LIKE(1);
+void say_warning(const char *format, ...) PRINTF_LIKE(1);
+void say_note(const char *format, ...) PRINTF_LIKE(1);
+
+/* Shows the library's warnings and notices, and if `verbose`, its details. */
+void say_library_logs(bool verbose);
+
+#endif

@@ -1,0 +1,29 @@
+/* Allocations that are freed together, so that error paths have nothing to free. A zeroed scope is
+ * empty and ready. Nothing here returns NULL: when memory runs out, the program ends. */
+#ifndef LYRE_CLI_SCOPE_H
+#define LYRE_CLI_SCOPE_H
+
+#include "common.h"
+
+#include <stdarg.h>
+
+typedef struct scope {
+    struct holding *holdings;
+} scope;
+
+/* Zeroed, and aligned for any type. */
+void *scope_allocate(scope *scope, size_t count, size_t size);
+
+/* Gives a copy of the `count` items with room for more, if they have filled `*capacity`. */
+void *scope_grow(scope *scope, void *items, size_t count, size_t *capacity, size_t size);
+
+char *scope_format(scope *scope, const char *format, ...) PRINTF_LIKE(2);
+char *scope_format_list(scope *scope, const char *format, va_list args);
+
+/* Adds a word to a list like "a, b, c" that began as "". */
+const char *scope_join(scope *scope, const char *list, const char *word);
+
+/* Frees everything, and leaves the scope empty. */
+void scope_free(scope *scope);
+
+#endif

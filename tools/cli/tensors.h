@@ -1,0 +1,38 @@
+/* Making, reading and describing host tensors. Everything returned lives in the scope given. */
+#ifndef LYRE_CLI_TENSORS_H
+#define LYRE_CLI_TENSORS_H
+
+#include "scope.h"
+
+bool type_is_real(lyre_dtype dtype);
+size_t type_size(lyre_dtype dtype);
+
+/* Fails if the shape is beyond the library's limits. */
+lyre_status tensor_check_size(const lyre_tensor *tensor, lyre_error *error);
+
+/* Gives a zeroed buffer to a tensor whose type and shape are set and valid. */
+void tensor_allocate(scope *scope, lyre_tensor *tensor);
+
+/* A copy with elements of another type, as lyre_tensor_convert makes them. */
+lyre_tensor tensor_cast(scope *scope, const lyre_tensor *tensor, lyre_dtype dtype);
+
+/* A copy of the elements as doubles. */
+double *tensor_values(scope *scope, const lyre_tensor *tensor);
+
+/* One element: an integer in full, or a real number to six digits. */
+const char *tensor_element_text(scope *scope, const lyre_tensor *tensor, int64_t index);
+
+/* Where an element lies, such as "[0, 3, 7]". */
+const char *tensor_position_text(scope *scope, const lyre_tensor *tensor, int64_t index);
+
+/* Such as "float32 1x3x224x224", "int64 scalar" and "float32 [batch]x3x?x?". */
+const char *tensor_text(scope *scope, const lyre_tensor *tensor);
+const char *port_text(scope *scope, const lyre_port *port);
+
+/* The same without the type. `names` may be NULL. */
+const char *shape_text(scope *scope, int rank, const int64_t *shape, const char *const *names);
+
+/* Whether a shape is one that the port allows. */
+bool port_allows(const lyre_port *port, int rank, const int64_t *shape);
+
+#endif
