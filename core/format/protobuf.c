@@ -1,0 +1,147 @@
+/* A reader of protobuf's wire format. */
+#include "format/protobuf.h"
+
+#include "base/half.h"
+
+#include <inttypes.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read as they are stored");
+
+static size_t position(const pb_message *message)
+{
+    return message->at - message->origin;
+}
+
+pb_message pb_open(job *job, const void *bytes, size_t size)
+{
+    const uint8_t *start = bytes;
+    return (pb_message){.job = job, .origin = start, .at = start, .end = start + size};
+}
+
+bool pb_decode_varint(const uint8_t **at, const uint8_t *end, uint64_t *value)
+{
+    *value = 0;
+    for (int shift = 0; shift < 64 && *at < end; shift += 7) {
+        uint8_t byte = *(*at)++;
+        *value |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t take_varint(pb_message *message)
+{
+    size_t start = position(message);
+    uint64_t value;
+    if (!pb_decode_varint(&message->at, message->end, &value))
+        job_fail(message->job, LYRE_ERROR_FORMAT,
+                 "truncated or damaged: expected a number at byte %zu, found no end to it", start);
+    return value;
+}
+
+static pb_message take_bytes(pb_message *message, uint64_t size)
+{
+    if (size > pb_size(message))
+        job_fail(message->job, LYRE_ERROR_FORMAT,
+                 "truncated or damaged: expected %" PRIu64 " bytes from byte %zu on, found %zu",
+                 size, position(message), pb_size(message));
+    pb_message part = *message;
+    message->at += size;
+    part.end = message->at;
+    return part;
+}
+
+static uint64_t take_number(pb_message *message, pb_wire wire)
+{
+    if (wire == PB_VARINT)
+        return take_varint(message);
+    uint64_t bits = 0;
+    size_t size = wire == PB_FIXED32 ? 4 : 8;
+    memcpy(&bits, take_bytes(message, size).at, size);
+    return bits;
+}
+
+bool pb_next(pb_message *message, pb_field *field)
+{
+    if (message->at == message->end)
+        return false;
+    size_t start = position(message);
+    uint64_t tag = take_varint(message);
+    *field = (pb_field){.number = tag >> 3, .wire = (pb_wire)(tag & 7), .content = *message};
+
+    if (field->number && field->wire == PB_BYTES) {
+        uint64_t size = take_varint(message);
+        field->content = take_bytes(message, size);
+    } else if (field->number && (field->wire <= PB_FIXED64 || field->wire == PB_FIXED32)) {
+        take_number(message, field->wire);
+        field->content.end = message->at;
+    } else {
+        job_fail(message->job, LYRE_ERROR_FORMAT,
+                 "damaged, or another format: expected a protobuf field at byte %zu, found 0x%02x",
+                 start, message->origin[start]);
+    }
+    return true;
+}
+
+size_t pb_count(pb_message message, uint64_t number)
+{
+    size_t count = 0;
+    for (pb_field field; pb_next(&message, &field);)
+        count += field.number == number;
+    return count;
+}
+
+static pb_message content_as(const pb_field *field, pb_wire wire)
+{
+    if (field->wire != wire)
+        job_fail(field->content.job, LYRE_ERROR_FORMAT,
+                 "damaged, or another format: expected wire type %d for field %" PRIu64
+                 " at byte %zu, found %d",
+                 wire, field->number, position(&field->content), field->wire);
+    return field->content;
+}
+
+int64_t pb_integer(const pb_field *field)
+{
+    pb_message content = content_as(field, PB_VARINT);
+    return (int64_t)take_varint(&content);
+}
+
+float pb_float(const pb_field *field)
+{
+    pb_message content = content_as(field, PB_FIXED32);
+    return float_from_bits((uint32_t)take_number(&content, PB_FIXED32));
+}
+
+pb_message pb_bytes(const pb_field *field)
+{
+    return content_as(field, PB_BYTES);
+}
+
+const char *pb_string(const pb_field *field)
+{
+    pb_message content = pb_bytes(field);
+    return job_string(content.job, content.at, pb_size(&content));
+}
+
+bool pb_next_number(pb_numbers *numbers, uint64_t *bits)
+{
+    while (numbers->run.at == numbers->run.end) {
+        pb_field field;
+        if (!pb_next(&numbers->message, &field))
+            return false;
+        if (field.number == numbers->number)
+            numbers->run = content_as(&field, field.wire == PB_BYTES ? PB_BYTES : numbers->wire);
+    }
+    *bits = take_number(&numbers->run, numbers->wire);
+    return true;
+}
+
+size_t pb_count_numbers(pb_numbers numbers)
+{
+    size_t count = 0;
+    for (uint64_t bits; pb_next_number(&numbers, &bits);)
+        count++;
+    return count;
+}

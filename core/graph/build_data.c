@@ -1,0 +1,139 @@
+/* The builder's sources and sinks: inputs, outputs, constants, and the results of nodes. */
+#include "graph/build.h"
+
+#include "graph/constant.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+void check_shape(graph *g, int64_t rank, const int64_t *shape)
+{
+    if (rank > LYRE_MAX_RANK)
+        job_fail(g->job, LYRE_ERROR_LIMIT, "expected at most %d axes, found %" PRId64,
+                 LYRE_MAX_RANK, rank);
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] < 0)
+            graph_fail(g, "expected no negative dimension, found the shape %s",
+                       shape_format((int)rank, shape, NULL).text);
+    if (shape_elements((int)rank, shape) < 0)
+        job_fail(g->job, LYRE_ERROR_LIMIT, "expected at most 2^40 elements, found the shape %s",
+                 shape_format((int)rank, shape, NULL).text);
+}
+
+void check_same_type(graph *g, value a, value b)
+{
+    if (a->dtype != b->dtype)
+        job_fail(g->job, LYRE_ERROR_FORMAT, "expected operands of one type, found %s and %s",
+                 lyre_dtype_name(a->dtype), lyre_dtype_name(b->dtype));
+}
+
+void check_float(graph *g, value x)
+{
+    if (!dtype_is_float(x->dtype))
+        job_fail(g->job, LYRE_ERROR_FORMAT, "expected a floating-point operand, found %s",
+                 lyre_dtype_name(x->dtype));
+}
+
+value emit(graph *g, node *n, view geometry)
+{
+    n->output = graph_buffer(g, geometry);
+    n->output.buffer->producer = n;
+
+    bool foldable = true;
+    for (const view *input = n->inputs; input < n->inputs + n->input_count; input++)
+        foldable &= !input->buffer || is_constant(input);
+    if (n->output.buffer->elements == 0)
+        constant_define(&n->output, "");
+    else if (foldable)
+        constant_fold(g, n);
+    else
+        graph_insert(g, n, NULL);
+    return build_view(g, n->output);
+}
+
+static value build_buffer(graph *g, lyre_dtype dtype, int rank, const int64_t *shape)
+{
+    check_shape(g, rank, shape);
+    return build_view(g, graph_buffer(g, view_dense(dtype, rank, shape)));
+}
+
+value build_input(graph *g, size_t port, const lyre_tensor *tensor)
+{
+    value input = build_buffer(g, tensor->dtype, tensor->rank, tensor->shape);
+    input->buffer->kind = BUFFER_INPUT;
+    input->buffer->port = port;
+    if (input->buffer->elements == 0)
+        constant_define(input, "");
+    return build_widened(g, input);
+}
+
+/* Always a copy, which the passes remove where the producer can write to the output itself. */
+void build_output(graph *g, size_t port, value x)
+{
+    value output = build_buffer(g, x->dtype, x->rank, x->shape);
+    output->buffer->kind = BUFFER_OUTPUT;
+    output->buffer->port = port;
+    if (output->buffer->elements > 0)
+        graph_insert(g, graph_copy_node(g, x, output), NULL);
+}
+
+value build_weight(graph *g, weight *weight)
+{
+    const lyre_tensor *tensor = &weight->tensor;
+    value constant = build_buffer(g, tensor->dtype, tensor->rank, tensor->shape);
+    constant_define_weight(constant, weight);
+    return build_widened(g, constant);
+}
+
+value build_constant(graph *g, lyre_dtype dtype, int rank, const int64_t *shape, const void *data)
+{
+    value constant = build_buffer(g, dtype, rank, shape);
+    constant_define(constant, data);
+    return constant;
+}
+
+value build_scalar(graph *g, lyre_dtype dtype, double scalar)
+{
+    lyre_scalar *cell = NEW(g->job, lyre_scalar, 1);
+    scalar_store(dtype, cell, 0, scalar_of(dtype, scalar));
+    return build_constant(g, dtype, 0, NULL, cell);
+}
+
+value build_integers(graph *g, int64_t count, const int64_t *integers)
+{
+    int64_t *copy = NEW(g->job, int64_t, count);
+    memcpy(copy, integers, count * sizeof *copy);
+    return build_constant(g, LYRE_I64, 1, &count, copy);
+}
+
+value build_range(graph *g, lyre_dtype dtype, int64_t count, lyre_scalar start, lyre_scalar step)
+{
+    check_shape(g, 1, &count);
+    void *data = NEW(g->job, char, count * dtype_size(dtype));
+    for (int64_t i = 0; i < count; i++) {
+        lyre_scalar element;
+        if (dtype_is_float(dtype))
+            element.real = start.real + (double)i * step.real;
+        else
+            element.integer = (int64_t)(start.integer + (uint64_t)i * step.integer);
+        scalar_store(dtype, data, i, element);
+    }
+    return build_constant(g, dtype, 1, &count, data);
+}
+
+const lyre_scalar *read_constant(graph *g, value x, lyre_dtype dtype, const char *what)
+{
+    if (!is_constant(x))
+        job_fail(g->job, LYRE_ERROR_UNSUPPORTED,
+                 "%s must follow from the weights and the inputs' shapes, but depends on the "
+                 "inputs' values",
+                 what);
+    int64_t count = view_elements(x);
+    lyre_scalar *scalars = NEW(g->job, lyre_scalar, count);
+    const void *elements = constant_elements(g, x);
+    for (int64_t i = 0; i < count; i++) {
+        lyre_scalar element = scalar_load(x->dtype, elements, view_position(x, x->rank, i));
+        scalars[i] = scalar_cast(x->dtype, dtype, element);
+    }
+    return scalars;
+}

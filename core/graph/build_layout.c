@@ -1,0 +1,137 @@
+/* The builder's operations that only move elements. Most of them just make a view. */
+#include "graph/build.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+value build_view(graph *g, view v)
+{
+    view *copy = NEW(g->job, view, 1);
+    *copy = v;
+    return copy;
+}
+
+value build_dense(graph *g, value x)
+{
+    return emit(g, graph_copy_node(g, x, x), view_dense(x->dtype, x->rank, x->shape));
+}
+
+value build_reshape(graph *g, value x, int rank, const int64_t *shape)
+{
+    check_shape(g, rank, shape);
+    if (shape_elements(rank, shape) != view_elements(x))
+        graph_fail(g, "cannot reshape %s (%" PRId64 " elements) to %s (%" PRId64 ")", SHAPE_TEXT(x),
+                   view_elements(x), shape_format(rank, shape, NULL).text,
+                   shape_elements(rank, shape));
+    view reshaped;
+    if (view_reshape(x, rank, shape, &reshaped))
+        return build_view(g, reshaped);
+    return build_reshape(g, build_dense(g, x), rank, shape);
+}
+
+value build_broadcast(graph *g, value x, int rank, const int64_t *shape)
+{
+    check_shape(g, rank, shape);
+    view wide;
+    if (!view_broadcast(x, rank, shape, &wide))
+        graph_fail(g, "cannot broadcast %s to %s", SHAPE_TEXT(x),
+                   shape_format(rank, shape, NULL).text);
+    return build_view(g, wide);
+}
+
+value build_permute(graph *g, value x, const int *order)
+{
+    return build_view(g, view_permute(x, order));
+}
+
+value build_move_axis(graph *g, value x, int from, int to)
+{
+    return build_view(g, view_move_axis(x, from, to));
+}
+
+value build_slice(graph *g, value x, int axis, int64_t start, int64_t count, int64_t step)
+{
+    return build_view(g, view_slice(x, axis, start, count, step));
+}
+
+value build_unsqueeze(graph *g, value x, axis_set axes)
+{
+    int rank = x->rank + __builtin_popcount(axes);
+    int64_t shape[2 * LYRE_MAX_RANK] = {0};
+    for (int axis = 0, own = 0; axis < rank; axis++)
+        shape[axis] = axes >> axis & 1 ? 1 : x->shape[own++];
+    return build_reshape(g, x, rank, shape);
+}
+
+value build_squeeze(graph *g, value x, axis_set axes)
+{
+    int rank = 0;
+    int64_t shape[LYRE_MAX_RANK] = {0};
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (!(axes >> axis & 1))
+            shape[rank++] = x->shape[axis];
+        else if (x->shape[axis] != 1)
+            graph_fail(g, "expected length 1 along axis %d, found %s", axis, SHAPE_TEXT(x));
+    }
+    return build_reshape(g, x, rank, shape);
+}
+
+value build_flatten(graph *g, value x, int first)
+{
+    int64_t shape[LYRE_MAX_RANK + 1];
+    memcpy(shape, x->shape, sizeof x->shape);
+    shape[first] = shape_elements(x->rank - first, x->shape + first);
+    return build_reshape(g, x, first + 1, shape);
+}
+
+value build_concat(graph *g, int count, const value *parts, int axis)
+{
+    view joined = *parts[0];
+    value largest = parts[0];
+    view *inputs = NEW(g->job, view, count);
+    int kept = 0;
+    int64_t length = 0;
+    for (int i = 0; i < count; i++) {
+        check_same_type(g, parts[0], parts[i]);
+        joined.shape[axis] = parts[i]->shape[axis];
+        if (parts[i]->rank != joined.rank || !shape_equal(joined.rank, joined.shape, parts[i]->shape))
+            graph_fail(g, "expected shapes that differ only along axis %d, found %s and %s", axis,
+                       SHAPE_TEXT(parts[0]), SHAPE_TEXT(parts[i]));
+        length += joined.shape[axis];
+        if (view_elements(parts[i]) > 0)
+            inputs[kept++] = *parts[i];
+        if (view_distinct_elements(parts[i]) > view_distinct_elements(largest))
+            largest = parts[i];
+    }
+    if (kept == 1)
+        return build_view(g, inputs[0]);
+
+    joined.shape[axis] = length;
+    check_shape(g, joined.rank, joined.shape);
+    node *n = graph_node(g, OP_CONCAT, kept, inputs);
+    n->axis = axis;
+    return emit(g, n, view_dense_like(joined.dtype, joined.shape, largest));
+}
+
+value build_gather(graph *g, value data, int count, const value *indices)
+{
+    view outer = view_outer(data, count);
+    int rank = 0;
+    int64_t shape[2 * LYRE_MAX_RANK];
+    join_shapes(&rank, shape, &outer);
+    for (int i = 0; i < count; i++) {
+        if (indices[i]->dtype != LYRE_I32 && indices[i]->dtype != LYRE_I64)
+            job_fail(g->job, LYRE_ERROR_FORMAT, "expected int32 or int64 indices, found %s",
+                     lyre_dtype_name(indices[i]->dtype));
+        if (!join_shapes(&rank, shape, indices[i]))
+            graph_fail(g, "indices of shape %s do not suit data of shape %s",
+                       SHAPE_TEXT(indices[i]), SHAPE_TEXT(data));
+    }
+    memcpy(shape + rank, data->shape + outer.rank, count * sizeof *shape);
+
+    view inputs[1 + LYRE_MAX_RANK] = {*build_broadcast(g, data, rank + count, shape)};
+    for (int i = 0; i < count; i++)
+        inputs[1 + i] = *build_broadcast(g, indices[i], rank, shape);
+    return emit(g, graph_node(g, LYRE_OP_GATHER, 1 + count, inputs),
+                view_dense(data->dtype, rank, shape));
+}

@@ -1,0 +1,124 @@
+/* The builder's elementwise operations. Each makes a map of one operation, for passes to fuse. */
+#include "graph/build.h"
+
+#include "graph/constant.h"
+
+#include <string.h>
+
+bool join_shapes(int *rank, int64_t *shape, const view *v)
+{
+    for (; *rank < v->rank; ++*rank) {
+        memmove(shape + 1, shape, *rank * sizeof *shape);
+        shape[0] = 1;
+    }
+    int64_t *aligned = shape + *rank - v->rank;
+    for (int axis = 0; axis < v->rank; axis++) {
+        if (aligned[axis] == 1)
+            aligned[axis] = v->shape[axis];
+        else if (v->shape[axis] != 1 && v->shape[axis] != aligned[axis])
+            return false;
+    }
+    return true;
+}
+
+/* Along an axis where every operand repeats itself, so does the result: it is computed once. */
+static void drop_repeats(int count, view *inputs)
+{
+    for (int axis = 0; axis < inputs->rank; axis++) {
+        bool repeats = true;
+        for (int i = 0; i < count; i++)
+            repeats &= inputs[i].strides[axis] == 0;
+        for (int i = 0; i < count && repeats; i++)
+            inputs[i].shape[axis] = min64(inputs[i].shape[axis], 1);
+    }
+}
+
+/* The result is laid out like this operand, which is how a layout spreads through a network. */
+static const view *dominant(int count, const view *inputs)
+{
+    const view *best = inputs;
+    for (const view *input = inputs + 1; input < inputs + count; input++) {
+        int64_t lead = view_distinct_elements(input) - view_distinct_elements(best);
+        if (lead > 0 || (lead == 0 && best->buffer->kind != BUFFER_TEMPORARY))
+            best = input;
+    }
+    return best;
+}
+
+static value build_map(graph *g, lyre_map_op op, lyre_dtype dtype, int count, const value *operands)
+{
+    int rank = 0;
+    int64_t shape[LYRE_MAX_RANK];
+    for (int i = 0; i < count; i++)
+        if (!join_shapes(&rank, shape, operands[i]))
+            graph_fail(g, "expected shapes that broadcast together, found %s and %s",
+                       SHAPE_TEXT(operands[i - 1]), SHAPE_TEXT(operands[i]));
+    check_shape(g, rank, shape);
+
+    view inputs[3];
+    for (int i = 0; i < count; i++)
+        view_broadcast(operands[i], rank, shape, &inputs[i]);
+    drop_repeats(count, inputs);
+
+    node *n = graph_node(g, LYRE_OP_MAP, count, inputs);
+    n->output.dtype = dtype;
+    node_set_operation(g, n, op);
+    value result = emit(g, n, view_dense_like(dtype, inputs->shape, dominant(count, inputs)));
+    return shape_equal(rank, shape, result->shape) ? result
+                                                   : build_broadcast(g, result, rank, shape);
+}
+
+static void check_bool(graph *g, value x)
+{
+    if (x->dtype != LYRE_BOOL)
+        job_fail(g->job, LYRE_ERROR_FORMAT, "expected a bool operand, found %s",
+                 lyre_dtype_name(x->dtype));
+}
+
+value build_unary(graph *g, lyre_map_op op, value x)
+{
+    if (op == LYRE_MAP_NOT)
+        check_bool(g, x);
+    else if (op != LYRE_MAP_NEG && op != LYRE_MAP_ABS)
+        check_float(g, x);
+    return build_map(g, op, op == LYRE_MAP_IS_NAN ? LYRE_BOOL : x->dtype, 1, &x);
+}
+
+value build_binary(graph *g, lyre_map_op op, value a, value b)
+{
+    check_same_type(g, a, b);
+    if (op == LYRE_MAP_AND || op == LYRE_MAP_OR)
+        check_bool(g, a);
+    lyre_scalar exponent;
+    if (op == LYRE_MAP_POW && dtype_is_float(b->dtype) && b->rank <= a->rank &&
+        view_elements(b) == 1 && constant_scalar(g, b, &exponent)) {
+        if (exponent.real == 2)
+            return build_binary(g, LYRE_MAP_MUL, a, a);
+        if (exponent.real == 3)
+            return build_binary(g, LYRE_MAP_MUL, build_binary(g, LYRE_MAP_MUL, a, a), a);
+    }
+    bool compares = op == LYRE_MAP_EQUAL || op == LYRE_MAP_LESS || op == LYRE_MAP_LESS_EQUAL;
+    return build_map(g, op, compares ? LYRE_BOOL : a->dtype, 2, (value[]){a, b});
+}
+
+value build_with(graph *g, lyre_map_op op, value x, double scalar)
+{
+    return build_binary(g, op, x, build_scalar(g, x->dtype, scalar));
+}
+
+value build_select(graph *g, value condition, value a, value b)
+{
+    check_bool(g, condition);
+    check_same_type(g, a, b);
+    return build_map(g, LYRE_MAP_SELECT, a->dtype, 3, (value[]){condition, a, b});
+}
+
+value build_cast(graph *g, value x, lyre_dtype dtype)
+{
+    return x->dtype == dtype ? x : build_map(g, LYRE_MAP_CAST, dtype, 1, &x);
+}
+
+value build_widened(graph *g, value x)
+{
+    return g->widen_halves && dtype_is_half(x->dtype) ? build_cast(g, x, LYRE_F32) : x;
+}

@@ -1,0 +1,131 @@
+/* The builder's reductions, normalizations and matrix products. */
+#include "graph/build.h"
+
+#include <string.h>
+
+static value as_rows(graph *g, value x)
+{
+    return view_is_rows(x) ? x : build_dense(g, x);
+}
+
+/* `x` with `axes` moved to the end in their order in memory, and made one if strides allow. */
+static view with_inner_axes(value x, axis_set axes, int *inner)
+{
+    int in_memory[LYRE_MAX_RANK];
+    view_order(x, in_memory);
+    int order[LYRE_MAX_RANK];
+    int outer = x->rank - __builtin_popcount(axes);
+    for (int i = 0, kept = 0, reduced = outer; i < x->rank; i++) {
+        if (!(axes >> i & 1))
+            order[kept++] = i;
+        if (axes >> in_memory[i] & 1)
+            order[reduced++] = in_memory[i];
+    }
+    view moved = view_permute(x, order);
+
+    int64_t shape[LYRE_MAX_RANK];
+    memcpy(shape, moved.shape, sizeof shape);
+    shape[outer] = shape_elements(x->rank - outer, moved.shape + outer);
+    view_reshape(&moved, outer + 1, shape, &moved);
+    *inner = moved.rank - outer;
+    return moved;
+}
+
+value build_reduce(graph *g, lyre_reduction kind, value x, axis_set axes)
+{
+    if (!axes)
+        return x;
+    int inner;
+    view input = with_inner_axes(x, axes, &inner);
+    view outer = view_outer(&input, inner);
+    node *n = graph_node(g, LYRE_OP_REDUCE, 1, &input);
+    n->attributes.reduce.kind = kind;
+    n->attributes.reduce.axes = inner;
+    return build_unsqueeze(g, emit(g, n, view_dense_like(x->dtype, outer.shape, &outer)), axes);
+}
+
+value build_arg_reduce(graph *g, lyre_reduction kind, value x, int axis, bool last)
+{
+    if (x->shape[axis] == 0)
+        graph_fail(g, "expected elements along axis %d, found %s", axis, SHAPE_TEXT(x));
+    view input = view_move_axis(x, axis, x->rank - 1);
+    node *n = graph_node(g, LYRE_OP_ARG_REDUCE, 1, &input);
+    n->attributes.reduce.kind = kind;
+    n->attributes.reduce.axes = 1;
+    n->attributes.reduce.last = last;
+    value places = emit(g, n, view_dense(LYRE_I64, x->rank - 1, input.shape));
+    return build_unsqueeze(g, places, 1U << axis);
+}
+
+value build_softmax(graph *g, value x, int axis, bool log)
+{
+    check_float(g, x);
+    int last = x->rank - 1;
+    value rows = as_rows(g, build_move_axis(g, x, axis, last));
+    node *n = graph_node(g, LYRE_OP_SOFTMAX, 1, rows);
+    n->attributes.softmax.log = log;
+    return build_move_axis(g, emit(g, n, view_dense(x->dtype, x->rank, rows->shape)), last, axis);
+}
+
+value build_norm(graph *g, value x, int first, double epsilon)
+{
+    check_float(g, x);
+    view inputs[3] = {*as_rows(g, build_flatten(g, x, first))};
+    node *n = graph_node(g, LYRE_OP_NORM, 3, inputs);
+    n->attributes.norm.epsilon = epsilon;
+    value rows = emit(g, n, view_dense(x->dtype, inputs->rank, inputs->shape));
+    return build_reshape(g, rows, x->rank, x->shape);
+}
+
+static value emit_matmul(graph *g, const view *a, const view *b)
+{
+    view product = *a;
+    product.shape[a->rank - 1] = view_length(b, 1);
+    view inputs[LYRE_TAIL_INPUTS] = {*a, *b};
+    return emit(g, graph_node(g, LYRE_OP_MATMUL, LYRE_TAIL_INPUTS, inputs),
+                view_dense(a->dtype, product.rank, product.shape));
+}
+
+/* Both have at least two axes. */
+static value multiply_matrices(graph *g, value a, value b)
+{
+    view a_batch = view_outer(a, 2);
+    view b_batch = view_outer(b, 2);
+    int batch = 0;
+    int64_t shape[LYRE_MAX_RANK];
+    join_shapes(&batch, shape, &a_batch);
+    if (!join_shapes(&batch, shape, &b_batch) || view_length(a, 1) != view_length(b, 2))
+        graph_fail(g, "cannot multiply matrices of shapes %s and %s", SHAPE_TEXT(a), SHAPE_TEXT(b));
+
+    int rank = batch + 2;
+    memcpy(shape + batch, a->shape + a_batch.rank, 2 * sizeof *shape);
+    a = build_broadcast(g, a, rank, shape);
+    memcpy(shape + batch, b->shape + b_batch.rank, 2 * sizeof *shape);
+    b = build_broadcast(g, b, rank, shape);
+    shape[batch] = view_length(a, 2);
+    check_shape(g, rank, shape);
+
+    /* With one matrix on the right, a batch on the left is only more rows. */
+    int64_t tall_shape[] = {shape_elements(rank - 1, shape), view_length(a, 1)};
+    view tall;
+    if (view_distinct_elements(&b_batch) != 1 || !view_reshape(a, 2, tall_shape, &tall))
+        return emit_matmul(g, a, b);
+    view matrix = *b;
+    matrix.rank = 2;
+    memcpy(matrix.shape, b->shape + batch, 2 * sizeof *shape);
+    memcpy(matrix.strides, b->strides + batch, 2 * sizeof *shape);
+    return build_reshape(g, emit_matmul(g, &tall, &matrix), rank, shape);
+}
+
+value build_matmul(graph *g, value a, value b)
+{
+    check_same_type(g, a, b);
+    if (a->rank == 0 || b->rank == 0)
+        graph_fail(g, "cannot multiply matrices of shapes %s and %s", SHAPE_TEXT(a), SHAPE_TEXT(b));
+    bool row = a->rank == 1;
+    bool column = b->rank == 1;
+    value product =
+        multiply_matrices(g, row ? build_unsqueeze(g, a, 1) : a, column ? build_unsqueeze(g, b, 2) : b);
+    axis_set added = (axis_set)(row | column << 1) << (product->rank - 2);
+    return added ? build_squeeze(g, product, added) : product;
+}

@@ -1,0 +1,160 @@
+/* Constant folding. */
+#include "graph/constant.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+
+enum {
+    EAGER_ELEMENTS = 64,
+    DEEPEST_RECIPE = 16 /* bounds the recursion in computing one */
+};
+
+/* A buffer whose `data` is there only until constants_return. */
+struct loan {
+    struct loan *next;
+    buffer *constant;
+    void *block; /* NULL for a weight */
+};
+
+void constant_define(const view *v, const void *data)
+{
+    v->buffer->kind = BUFFER_CONSTANT;
+    v->buffer->producer = NULL;
+    v->buffer->data = data;
+    v->buffer->recipe = hash_bytes(0, data, v->buffer->bytes);
+}
+
+void constant_define_weight(const view *v, weight *weight)
+{
+    v->buffer->kind = BUFFER_CONSTANT;
+    v->buffer->weight = weight;
+    v->buffer->recipe = hash_word(1, (uintptr_t)weight);
+}
+
+static uint64_t hash_geometry(uint64_t hash, const view *v)
+{
+    hash = hash_word(hash_word(hash, v->dtype), v->offset);
+    for (int axis = 0; axis < v->rank; axis++)
+        if (v->shape[axis] != 1)
+            hash = hash_word(hash_word(hash, v->shape[axis]), v->strides[axis]);
+    return hash;
+}
+
+uint64_t constant_recipe(const view *v)
+{
+    return v->buffer ? hash_geometry(v->buffer->recipe, v) : 0;
+}
+
+static uint64_t node_recipe(const node *n)
+{
+    uint64_t hash = hash_bytes(hash_word(n->op, n->axis), &n->attributes, sizeof n->attributes);
+    for (const lyre_instruction *at = n->program.code; at && at < n->program.code + n->program.length;
+         at++)
+        hash = hash_word(hash, at->op); /* a folded map is one operation, so this says it all */
+    for (int i = 0; i < n->input_count; i++) {
+        const view *input = &n->inputs[i];
+        hash = hash_bytes(hash, input->shape, input->rank * sizeof *input->shape);
+        hash = hash_word(hash, constant_recipe(input));
+    }
+    return hash_geometry(hash, &n->output);
+}
+
+static void compute(graph *g, const node *n, char *data)
+{
+    if (n->op == OP_CONCAT) {
+        int64_t start = 0;
+        for (const view *input = n->inputs; input < n->inputs + n->input_count; input++) {
+            view part = node_concat_part(n, input, start);
+            compute(g, graph_copy_node(g, input, &part), data);
+            start += input->shape[n->axis];
+        }
+        return;
+    }
+    void *inputs[LYRE_MAX_INPUTS] = {0};
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i].buffer)
+            inputs[i] = (void *)constant_elements(g, &n->inputs[i]);
+    void *output = data + n->output.offset * dtype_size(n->output.dtype);
+    lyre_node public = node_public(n);
+    job_check(g->job, g->evaluate(&public, inputs, &output, g->job->error));
+}
+
+void constant_fold(graph *g, node *n)
+{
+    buffer *result = n->output.buffer;
+    int depth = 0;
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i].buffer)
+            depth = (int)max64(depth, n->inputs[i].buffer->depth + 1);
+
+    if (result->elements <= EAGER_ELEMENTS || depth > DEEPEST_RECIPE) {
+        char *data = NEW(g->job, char, result->bytes);
+        compute(g, n, data);
+        constant_define(&n->output, data);
+        return;
+    }
+    result->kind = BUFFER_CONSTANT;
+    result->depth = depth;
+    result->recipe = node_recipe(n);
+}
+
+const void *constant_borrow(graph *g, buffer *constant)
+{
+    if (constant->data)
+        return constant->data;
+    struct loan *loan = NEW(g->job, struct loan, 1);
+    *loan = (struct loan){.next = g->loans, .constant = constant};
+    g->loans = loan;
+
+    if (constant->weight) {
+        job_check(g->job, weight_restore(constant->weight, g->job->error));
+        return constant->data = constant->weight->tensor.data;
+    }
+    loan->block = block_allocate(constant->bytes);
+    if (!loan->block)
+        job_check(g->job, fail_memory(g->job->error, constant->bytes));
+    compute(g, constant->producer, loan->block);
+    return constant->data = loan->block;
+}
+
+const void *constant_elements(graph *g, const view *v)
+{
+    return (const char *)constant_borrow(g, v->buffer) + v->offset * dtype_size(v->dtype);
+}
+
+void constants_return(graph *g)
+{
+    for (; g->loans; g->loans = g->loans->next) {
+        buffer *constant = g->loans->constant;
+        constant->data = NULL;
+        block_free(g->loans->block, constant->bytes);
+        if (constant->weight)
+            weight_trim(constant->weight);
+    }
+}
+
+bool constant_scalar(graph *g, const view *v, lyre_scalar *scalar)
+{
+    if (!is_constant(v) || view_distinct_elements(v) != 1)
+        return false;
+    *scalar = scalar_load(v->dtype, constant_elements(g, v), 0);
+    return true;
+}
+
+bool constant_supersede(const view *v)
+{
+    buffer *constant = v->buffer;
+    if (!constant || !constant->data || view_distinct_elements(v) < constant->elements)
+        return false;
+    if (constant->weight) {
+        bool fresh = constant->weight->file && !constant->weight->superseded;
+        constant->weight->superseded = true;
+        return fresh;
+    }
+    const node *n = constant->producer;
+    bool any = false;
+    for (int i = 0; n && (n->op == LYRE_OP_MAP || n->op == OP_CONCAT) && i < n->input_count; i++)
+        any |= constant_supersede(&n->inputs[i]);
+    return any;
+}

@@ -1,0 +1,35 @@
+/* Constant folding. A small result is computed at once, since shapes are made of such. A large one
+ * gets only a recipe, so that compiling for new shapes finds the packed weights that it needs
+ * without computing, or even having, what they were made from. */
+#ifndef LYRE_GRAPH_CONSTANT_H
+#define LYRE_GRAPH_CONSTANT_H
+
+#include "graph/graph.h"
+
+/* Makes `v`, which is new and dense, a constant with `data`, which must outlive the graph. */
+void constant_define(const view *v, const void *data);
+
+void constant_define_weight(const view *v, weight *weight);
+
+/* Makes the output of a node that reads only constants a constant. */
+void constant_fold(graph *g, node *n);
+
+/* Names the elements that `v` shows. */
+uint64_t constant_recipe(const view *v);
+
+/* The start of the buffer, computed or read if need be, and valid until constants_return. */
+const void *constant_borrow(graph *g, buffer *constant);
+
+/* Element 0 of a view, likewise. */
+const void *constant_elements(graph *g, const view *v);
+
+/* Frees what was computed for borrowers, and trims the weights that they used. */
+void constants_return(graph *g);
+
+/* Whether `v` shows a single constant value, however many times. */
+bool constant_scalar(graph *g, const view *v, lyre_scalar *scalar);
+
+/* Marks the weights that went wholly into `v` as superseded. False if there are none. */
+bool constant_supersede(const view *v);
+
+#endif

@@ -1,0 +1,125 @@
+/* Making nodes and buffers, and keeping the list. */
+#include "graph/graph.h"
+
+#include <string.h>
+
+view graph_buffer(graph *g, view geometry)
+{
+    geometry.buffer = NEW(g->job, buffer, 1);
+    geometry.buffer->elements = view_elements(&geometry);
+    geometry.buffer->bytes = geometry.buffer->elements * dtype_size(geometry.dtype);
+    return geometry;
+}
+
+node *graph_node(graph *g, lyre_op op, int input_count, const view *inputs)
+{
+    node *n = NEW(g->job, node, 1);
+    n->origin = g->origin;
+    n->op = op;
+    node_set_inputs(g, n, input_count, inputs);
+    return n;
+}
+
+node *graph_copy_node(graph *g, const view *from, const view *to)
+{
+    node *copy = graph_node(g, LYRE_OP_MAP, 1, from);
+    copy->output = *to;
+    lyre_instruction *load = NEW(g->job, lyre_instruction, 1);
+    *load = (lyre_instruction){.op = LYRE_MAP_INPUT, .dtype = from->dtype};
+    copy->program = (lyre_program){.length = 1, .code = load};
+    return copy;
+}
+
+void graph_insert(graph *g, node *added, node *next)
+{
+    added->next = next;
+    added->previous = next ? next->previous : g->last;
+    *(added->previous ? &added->previous->next : &g->first) = added;
+    *(next ? &next->previous : &g->last) = added;
+}
+
+void graph_remove(graph *g, node *removed)
+{
+    *(removed->previous ? &removed->previous->next : &g->first) = removed->next;
+    *(removed->next ? &removed->next->previous : &g->last) = removed->previous;
+}
+
+void graph_sweep(graph *g)
+{
+    for (node *n = g->first; n; n = n->next) {
+        n->output.buffer->readers = 0;
+        for (int i = 0; i < n->input_count; i++)
+            if (n->inputs[i].buffer)
+                n->inputs[i].buffer->readers = 0;
+    }
+    for (node *n = g->last; n; n = n->previous) {
+        if (n->output.buffer->kind != BUFFER_OUTPUT && !n->output.buffer->readers) {
+            graph_remove(g, n);
+            continue;
+        }
+        for (int i = 0; i < n->input_count; i++)
+            if (n->inputs[i].buffer)
+                n->inputs[i].buffer->readers++;
+    }
+}
+
+void node_set_inputs(graph *g, node *n, int count, const view *inputs)
+{
+    view *copies = NEW(g->job, view, count);
+    n->inputs = memcpy(copies, inputs, count * sizeof *inputs);
+    n->input_count = count;
+}
+
+void node_set_operation(graph *g, node *n, lyre_map_op op)
+{
+    int count = n->input_count;
+    lyre_instruction *code = NEW(g->job, lyre_instruction, count + 1);
+    code[count] = (lyre_instruction){.op = op, .dtype = n->output.dtype};
+    for (int i = 0; i < count; i++) {
+        code[i] = (lyre_instruction){
+            .op = LYRE_MAP_INPUT, .dtype = n->inputs[i].dtype, .value.integer = i};
+        code[count].args[i] = i;
+    }
+    n->op = LYRE_OP_MAP;
+    n->program = (lyre_program){.length = count + 1, .code = code};
+}
+
+bool node_is_copy(const node *n)
+{
+    return n->op == LYRE_OP_MAP && n->program.length == 1 && n->program.code->op == LYRE_MAP_INPUT;
+}
+
+bool node_can_write(const node *n, const view *output)
+{
+    switch (n->op) {
+    case LYRE_OP_SOFTMAX:
+    case LYRE_OP_NORM:
+    case LYRE_OP_MATMUL:
+    case LYRE_OP_ATTENTION:
+        return view_is_rows(output);
+    case LYRE_OP_CONV:
+    case LYRE_OP_POOL:
+        return view_is_pixels(output);
+    default:
+        return true;
+    }
+}
+
+view node_concat_part(const node *n, const view *input, int64_t start)
+{
+    return view_slice(&n->output, n->axis, start, input->shape[n->axis], 1);
+}
+
+lyre_node node_public(const node *n)
+{
+    lyre_node public = {.op = n->op,
+                        .input_count = n->input_count,
+                        .output_count = 1,
+                        .inputs = n->inputs,
+                        .outputs = &n->output,
+                        .attributes = &n->attributes,
+                        .program = n->program};
+    for (int i = 0; i < n->input_count; i++)
+        public.constants |= (uint32_t)is_constant(&n->inputs[i]) << i;
+    return public;
+}

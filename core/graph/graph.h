@@ -1,0 +1,116 @@
+/* The graph for one set of input shapes: a list of primitives that read and write views of buffers.
+ * It lives in a job's arena, and only while a plan is compiled. */
+#ifndef LYRE_GRAPH_GRAPH_H
+#define LYRE_GRAPH_GRAPH_H
+
+#include "base/dtype.h"
+#include "base/job.h"
+#include "graph/view.h"
+#include "graph/weight.h"
+
+/* What importers pass around: a view in the job's arena. NULL stands for an absent operand. */
+typedef const view *value;
+
+typedef enum buffer_kind {
+    BUFFER_TEMPORARY,
+    BUFFER_CONSTANT,
+    BUFFER_INPUT,
+    BUFFER_OUTPUT
+} buffer_kind;
+
+typedef struct lyre_buffer {
+    buffer_kind kind;
+    int64_t elements;
+    size_t bytes;
+    size_t port;           /* of an input or output */
+    struct node *producer; /* NULL if no node writes all of it */
+    int readers;           /* operands that look at it, as of the last graph_sweep */
+
+    /* A constant has `data`, or else gets it on demand from its `weight` or its `producer`. */
+    uint64_t recipe; /* equal for constants made in the same way, in any of a model's graphs */
+    const void *data;
+    weight *weight;
+    int depth; /* of the chain of producers behind it */
+
+    struct residence *residence; /* the planner's own */
+} buffer;
+
+/* Joins its inputs along `axis`. It becomes copies before any provider sees it. */
+#define OP_CONCAT ((lyre_op)0)
+
+typedef struct node {
+    struct node *previous, *next;
+    const char *origin; /* the name of the model's node, which outlives the graph */
+    lyre_op op;
+    int input_count;
+    view *inputs;
+    view output; /* covers its buffer, until concatenations are expanded */
+    lyre_attributes attributes;
+    int axis;
+    lyre_program program;
+} node;
+
+/* Runs a node at once on host memory, given each operand's element 0. */
+typedef lyre_status graph_evaluator(const lyre_node *node, void *const *inputs,
+                                    void *const *outputs, lyre_error *error);
+
+typedef struct graph {
+    job *job;
+    graph_evaluator *evaluate;
+    bool widen_halves; /* compute in fp32 where the model says fp16 or bf16 */
+
+    node *first, *last;
+    const char *origin;  /* given to new nodes */
+    struct loan *loans;  /* see constant.h */
+    bool input_at_fault; /* an inconsistency is likelier the caller's shapes than the file */
+} graph;
+
+/* Fails the job for operands that do not suit an operation. */
+#define graph_fail(g, ...) \
+    job_fail((g)->job, (g)->input_at_fault ? LYRE_ERROR_INPUT : LYRE_ERROR_FORMAT, __VA_ARGS__)
+
+/* `geometry`, which must be dense, on a new temporary buffer. */
+view graph_buffer(graph *g, view geometry);
+
+/* A node that is in no list yet, with a copy of `inputs`. */
+node *graph_node(graph *g, lyre_op op, int input_count, const view *inputs);
+
+/* A map that copies one view to another of its shape, likewise in no list. */
+node *graph_copy_node(graph *g, const view *from, const view *to);
+
+/* Before `next`, or at the end if that is NULL. */
+void graph_insert(graph *g, node *added, node *next);
+
+/* The removed node keeps its links, so a loop over the list can go on from it. */
+void graph_remove(graph *g, node *removed);
+
+/* Removes the nodes that no output depends on, and counts each buffer's readers. */
+void graph_sweep(graph *g);
+
+static inline bool is_constant(const view *v)
+{
+    return v->buffer && v->buffer->kind == BUFFER_CONSTANT;
+}
+
+static inline bool covers_buffer(const view *v)
+{
+    return view_covers(v, v->buffer->elements);
+}
+
+void node_set_inputs(graph *g, node *n, int count, const view *inputs);
+
+/* Makes `n` a map of one operation on all its inputs in order. */
+void node_set_operation(graph *g, node *n, lyre_map_op op);
+
+bool node_is_copy(const node *n);
+
+/* Whether `output` has the layout that the node's primitive is promised. */
+bool node_can_write(const node *n, const view *output);
+
+/* The part of a concatenation's output that its input at `start` along the axis fills. */
+view node_concat_part(const node *n, const view *input, int64_t start);
+
+/* The node as providers see it, pointing into `n`. */
+lyre_node node_public(const node *n);
+
+#endif

@@ -1,0 +1,47 @@
+/* The files and weights that a network owns. */
+#include "graph/network.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+struct open_file {
+    struct open_file *next;
+    file file;
+};
+
+const file *network_open(job *job, network *network, const char *path)
+{
+    for (struct open_file *open = network->files; open; open = open->next)
+        if (strcmp(open->file.path, path) == 0)
+            return &open->file;
+
+    struct open_file *open = NEW(job, struct open_file, 1);
+    job_check(job, file_open(&open->file, job_string(job, path, strlen(path)), job->error));
+    open->next = network->files;
+    network->files = open;
+    return &open->file;
+}
+
+weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor)
+{
+    weight *added = NEW(job, weight, 1);
+    added->tensor = *tensor;
+    added->tensor.data = block_allocate(tensor->bytes);
+    if (!added->tensor.data)
+        job_check(job, fail_memory(job->error, tensor->bytes));
+    added->next = network->weights;
+    network->weights = added;
+    network->info.weight_bytes += tensor->bytes;
+    return added;
+}
+
+void network_free(network *network)
+{
+    for (weight *weight = network->weights; weight; weight = weight->next)
+        block_free(weight->tensor.data, weight->tensor.bytes);
+    for (struct open_file *open = network->files; open; open = open->next)
+        file_close(&open->file);
+    arena_free(&network->arena);
+}

@@ -1,0 +1,31 @@
+/* What an importer makes of a file: ports, weights, and a way to build a graph for any shapes. */
+#ifndef LYRE_GRAPH_NETWORK_H
+#define LYRE_GRAPH_NETWORK_H
+
+#include "graph/graph.h"
+
+/* A zeroed network is empty and ready. */
+typedef struct network {
+    arena arena; /* holds all but the weights' data */
+    lyre_model_info info;
+    size_t input_count, output_count;
+    lyre_port *inputs, *outputs;
+    weight *weights;
+    struct open_file *files;
+
+    /* Builds the graph from `inputs`, and fills in `outputs`. */
+    void (*lower)(const struct network *network, graph *g, const value *inputs, value *outputs);
+    const void *source; /* the importer's own */
+} network;
+
+/* The job's arena must be the network's. */
+
+/* Opens each path once, and keeps it open as long as the network lives. */
+const file *network_open(job *job, network *network, const char *path);
+
+/* A new weight of the tensor's type and shape, with its data still to be written. */
+weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor);
+
+void network_free(network *network);
+
+#endif

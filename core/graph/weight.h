@@ -1,0 +1,24 @@
+/* The constants that a model's file holds. One that came straight from the file can be dropped once
+ * it exists in another form, and is read again if it is needed after all. */
+#ifndef LYRE_GRAPH_WEIGHT_H
+#define LYRE_GRAPH_WEIGHT_H
+
+#include "base/file.h"
+
+typedef struct weight {
+    struct weight *next;
+    lyre_tensor tensor; /* `data` is a block of `bytes`, or NULL while dropped */
+    const file *file;   /* NULL if it cannot be read again */
+    size_t offset;
+    uint64_t checksum; /* taken when it is dropped */
+    int pins;          /* how many plans point at `data` */
+    bool superseded;   /* a form made from all of it lives as long as the model */
+} weight;
+
+/* Makes it resident, and fails if the file no longer holds what it did. */
+lyre_status weight_restore(weight *weight, lyre_error *error);
+
+/* Drops it if it is superseded, unpinned, and can be read again. */
+void weight_trim(weight *weight);
+
+#endif
