@@ -1,0 +1,183 @@
+/* The meaning of elementwise programs. */
+#include "ref/kernels.h"
+
+#include <math.h>
+
+static double real_unary(lyre_map_op op, double x)
+{
+    switch (op) {
+    case LYRE_MAP_NEG:
+        return -x;
+    case LYRE_MAP_ABS:
+        return fabs(x);
+    case LYRE_MAP_FLOOR:
+        return floor(x);
+    case LYRE_MAP_CEIL:
+        return ceil(x);
+    case LYRE_MAP_ROUND:
+        return nearbyint(x);
+    case LYRE_MAP_SQRT:
+        return sqrt(x);
+    case LYRE_MAP_EXP:
+        return exp(x);
+    case LYRE_MAP_LOG:
+        return log(x);
+    case LYRE_MAP_SIN:
+        return sin(x);
+    case LYRE_MAP_COS:
+        return cos(x);
+    case LYRE_MAP_TANH:
+        return tanh(x);
+    case LYRE_MAP_ERF:
+        return erf(x);
+    case LYRE_MAP_SIGMOID:
+        return 1 / (1 + exp(-x));
+    case LYRE_MAP_SILU:
+        return x / (1 + exp(-x));
+    case LYRE_MAP_GELU:
+        return x * erfc(-x * M_SQRT1_2) / 2;
+    default:
+        return NAN;
+    }
+}
+
+static lyre_scalar apply_to_reals(lyre_map_op op, double a, double b)
+{
+    switch (op) {
+    case LYRE_MAP_IS_NAN:
+        return (lyre_scalar){.integer = isnan(a) != 0};
+    case LYRE_MAP_EQUAL:
+        return (lyre_scalar){.integer = a == b};
+    case LYRE_MAP_LESS:
+        return (lyre_scalar){.integer = a < b};
+    case LYRE_MAP_LESS_EQUAL:
+        return (lyre_scalar){.integer = a <= b};
+    case LYRE_MAP_ADD:
+        return (lyre_scalar){.real = a + b};
+    case LYRE_MAP_SUB:
+        return (lyre_scalar){.real = a - b};
+    case LYRE_MAP_MUL:
+        return (lyre_scalar){.real = a * b};
+    case LYRE_MAP_DIV:
+        return (lyre_scalar){.real = a / b};
+    case LYRE_MAP_POW:
+        return (lyre_scalar){.real = pow(a, b)};
+    case LYRE_MAP_MIN:
+        return (lyre_scalar){.real = isnan(a) || a < b ? a : b};
+    case LYRE_MAP_MAX:
+        return (lyre_scalar){.real = isnan(a) || a > b ? a : b};
+    default:
+        return (lyre_scalar){.real = real_unary(op, a)};
+    }
+}
+
+static uint64_t divide(uint64_t a, uint64_t b, bool is_signed)
+{
+    if (b == 0)
+        return 0;
+    if (!is_signed)
+        return a / b;
+    return (int64_t)b == -1 ? -a : (uint64_t)((int64_t)a / (int64_t)b);
+}
+
+static uint64_t power(uint64_t base, uint64_t exponent, bool is_signed)
+{
+    if (is_signed && (int64_t)exponent < 0 && base != 1 && (int64_t)base != -1)
+        return 0;
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1)
+            result *= base;
+    return result;
+}
+
+/* Unsigned arithmetic wraps, as every integer type here does. */
+static uint64_t apply_to_integers(lyre_map_op op, uint64_t a, uint64_t b, bool is_signed)
+{
+    bool less = is_signed ? (int64_t)a < (int64_t)b : a < b;
+    switch (op) {
+    case LYRE_MAP_NEG:
+        return -a;
+    case LYRE_MAP_ABS:
+        return is_signed && (int64_t)a < 0 ? -a : a;
+    case LYRE_MAP_NOT:
+        return !a;
+    case LYRE_MAP_ADD:
+        return a + b;
+    case LYRE_MAP_SUB:
+        return a - b;
+    case LYRE_MAP_MUL:
+        return a * b;
+    case LYRE_MAP_DIV:
+        return divide(a, b, is_signed);
+    case LYRE_MAP_POW:
+        return power(a, b, is_signed);
+    case LYRE_MAP_MIN:
+        return less ? a : b;
+    case LYRE_MAP_MAX:
+        return less ? b : a;
+    case LYRE_MAP_EQUAL:
+        return a == b;
+    case LYRE_MAP_LESS:
+        return less;
+    case LYRE_MAP_LESS_EQUAL:
+        return less || a == b;
+    case LYRE_MAP_AND:
+        return a && b;
+    case LYRE_MAP_OR:
+        return a || b;
+    default:
+        return 0;
+    }
+}
+
+lyre_scalar ref_apply(lyre_map_op op, lyre_dtype dtype, lyre_scalar a, lyre_scalar b)
+{
+    if (dtype_is_float(dtype))
+        return apply_to_reals(op, a.real, b.real);
+    uint64_t bits = apply_to_integers(op, a.integer, b.integer, dtype != LYRE_U64);
+    return (lyre_scalar){.integer = (int64_t)bits};
+}
+
+static lyre_scalar run_program(const writer *writer, int64_t i, lyre_scalar result)
+{
+    const lyre_program *program = &writer->node->program;
+    lyre_scalar values[LYRE_MAX_INSTRUCTIONS];
+    lyre_scalar last = values[0] = result;
+    for (int step = 0; step < program->length; step++) {
+        const lyre_instruction *at = &program->code[step];
+        lyre_dtype argument_type = program->code[at->args[0]].dtype;
+        lyre_scalar first = values[at->args[0]];
+        if (at->op == LYRE_MAP_INPUT)
+            last = line_get(&writer->inputs[at->value.integer], i);
+        else if (at->op == LYRE_MAP_CONSTANT)
+            last = at->value;
+        else if (at->op == LYRE_MAP_RESULT)
+            last = scalar_narrow(at->dtype, result);
+        else if (at->op == LYRE_MAP_CAST)
+            last = scalar_cast(argument_type, at->dtype, first);
+        else if (at->op == LYRE_MAP_SELECT)
+            last = values[at->args[first.integer ? 1 : 2]];
+        else
+            last = scalar_narrow(at->dtype,
+                                 ref_apply(at->op, argument_type, first, values[at->args[1]]));
+        values[step] = last;
+    }
+    return last;
+}
+
+void writer_open(writer *writer, const lyre_launch *launch, int64_t index)
+{
+    const lyre_node *node = writer->node = launch->node;
+    writer->output = output_line(launch, index);
+    for (int i = node->op == LYRE_OP_MAP ? 0 : LYRE_BIAS_INPUT; i < node->input_count; i++)
+        writer->inputs[i] = input_line(launch, i, index);
+}
+
+void writer_put(const writer *writer, int64_t i, lyre_scalar result)
+{
+    const line *bias = &writer->inputs[LYRE_BIAS_INPUT];
+    if (writer->node->op != LYRE_OP_MAP && bias->data)
+        result = ref_apply(LYRE_MAP_ADD, bias->dtype, result, line_get(bias, i));
+    line_set(&writer->output, i, run_program(writer, i, result));
+}
