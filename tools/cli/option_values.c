@@ -1,0 +1,105 @@
+/* The kinds of value that options take. */
+#include "option_values.h"
+
+#include "options.h"
+#include "scanner.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+static bool parse_path(scope *scope, const char *text, void *field)
+{
+    (void)scope;
+    *(const char **)field = text;
+    return *text;
+}
+
+static bool parse_index(scope *scope, const char *text, void *field)
+{
+    (void)scope;
+    scanner scanner = scanner_of_string(text);
+    int64_t index;
+    if (!scan_count(&scanner, &index) || !scan_end(&scanner) || index > INT_MAX)
+        return false;
+    *(int *)field = (int)index;
+    return true;
+}
+
+static bool parse_count(scope *scope, const char *text, void *field)
+{
+    return parse_index(scope, text, field) && *(int *)field > 0;
+}
+
+/* A number, or a quotient such as 1/255. */
+static bool scan_quotient(scanner *scanner, double *quotient)
+{
+    double divisor = 1;
+    if (!scan_real(scanner, quotient) || (scan_word(scanner, "/") && !scan_real(scanner, &divisor)))
+        return false;
+    *quotient /= divisor;
+    return isfinite(*quotient);
+}
+
+static bool parse_scale(scope *scope, const char *text, void *field)
+{
+    (void)scope;
+    scanner scanner = scanner_of_string(text);
+    return scan_quotient(&scanner, field) && scan_end(&scanner) && *(double *)field != 0;
+}
+
+static bool parse_fraction(scope *scope, const char *text, void *field)
+{
+    const double *fraction = field;
+    return parse_scale(scope, text, field) && *fraction >= 0.01 && *fraction <= 1;
+}
+
+static bool parse_means(scope *scope, const char *text, void *field)
+{
+    (void)scope;
+    channel_values *list = field;
+    scanner scanner = scanner_of_string(text);
+    list->count = 0;
+    do {
+        if (!scan_quotient(&scanner, &list->values[list->count++]))
+            return false;
+    } while (list->count < 3 && scan_word(&scanner, ","));
+    return scan_end(&scanner) && list->count != 2;
+}
+
+static bool parse_divisors(scope *scope, const char *text, void *field)
+{
+    const channel_values *list = field;
+    bool is_valid = parse_means(scope, text, field);
+    for (int i = 0; is_valid && i < list->count; i++)
+        is_valid = list->values[i] != 0;
+    return is_valid;
+}
+
+static bool parse_shape(scope *scope, const char *text, void *field)
+{
+    shape_option option = {0};
+    const char *equals = strrchr(text, '=');
+    if (equals)
+        option.name = scope_format(scope, "%.*s", (int)(equals - text), text);
+
+    scanner scanner = scanner_of_string(equals ? equals + 1 : text);
+    do {
+        if (option.rank == LYRE_MAX_RANK || !scan_count(&scanner, &option.shape[option.rank++]))
+            return false;
+    } while (scan_word(&scanner, "x") || scan_word(&scanner, ","));
+
+    shape_options *list = field;
+    list->items = scope_grow(scope, list->items, list->count, &list->capacity, sizeof option);
+    list->items[list->count++] = option;
+    return scan_end(&scanner);
+}
+
+const value_kind value_path = {"a path", parse_path};
+const value_kind value_index = {"a whole number from 0", parse_index};
+const value_kind value_count = {"a whole number from 1", parse_count};
+const value_kind value_scale = {"a number other than 0, such as 1 or 1/255", parse_scale};
+const value_kind value_fraction = {"a fraction from 0.01 to 1, such as 224/256", parse_fraction};
+const value_kind value_means = {"one number or three, such as 0.485,0.456,0.406", parse_means};
+const value_kind value_divisors = {"one number or three, none of them 0", parse_divisors};
+const value_kind value_shape = {"a name and up to 8 sizes, such as image=1x3x224x224", parse_shape};

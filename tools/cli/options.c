@@ -1,0 +1,191 @@
+/* The table of options, which both the parser and --help read. */
+#include "options.h"
+
+#include "failure.h"
+#include "listing.h"
+#include "option_values.h"
+#include "spelling.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct option {
+    const char *name;
+    const char *letter;     /* its short spelling, or NULL */
+    const char *value;      /* how help shows the value; NULL for a switch, which sets a bool */
+    const value_kind *kind; /* NULL if `value` lists the choices, as "a|b" */
+    size_t offset;
+    int commands;
+    const char *help;
+} option;
+
+enum {
+    FOR_IMAGES = FOR_RUN | FOR_BENCH,
+    FOR_ALL = FOR_RUN | FOR_INSPECT | FOR_BENCH | FOR_VERIFY
+};
+
+#define FIELD(name) offsetof(options, name)
+
+static const option general_options[] = {
+    {"--output", "-o", "DIR", &value_path, FIELD(output_folder), FOR_RUN,
+     "write output k as DIR/<k>-<name>.npy"},
+    {"--top", NULL, "K", &value_count, FIELD(top), FOR_RUN,
+     "show the K best classes (default: 5, given labels)"},
+    {"--labels", NULL, "FILE", &value_path, FIELD(labels), FOR_RUN,
+     "class names (default: labels.txt beside the model)"},
+    {"--runs", NULL, "N", &value_count, FIELD(runs), FOR_BENCH,
+     "how many runs to time (default: 2 seconds' worth)"},
+    {"--json", NULL, NULL, NULL, FIELD(json), FOR_INSPECT | FOR_BENCH, "print JSON"},
+    {"--shape", NULL, "NAME=1x3x224x224", &value_shape, FIELD(shapes), FOR_ALL & ~FOR_VERIFY,
+     "fix an input's dynamic dimensions; may be repeated"},
+    {"--backend", NULL, "auto|cpu|cuda|cudnn|ref", NULL, FIELD(backend), FOR_ALL,
+     "where to run (default: auto, the best one present)"},
+    {"--precision", NULL, "fp32|tf32|fp16|bf16", NULL, FIELD(precision), FOR_ALL,
+     "what to compute in (default: the model's own)"},
+    {"--device", NULL, "N", &value_index, FIELD(device), FOR_ALL,
+     "which of the backend's devices (default: 0)"},
+    {"--threads", NULL, "N", &value_count, FIELD(threads), FOR_ALL,
+     "CPU threads (default: all that are allowed)"},
+    {"--strict", NULL, NULL, NULL, FIELD(strict), FOR_ALL,
+     "fail if a GPU backend leaves a step on the CPU"},
+    {"--profile", NULL, NULL, NULL, FIELD(profile), FOR_RUN | FOR_BENCH, "time each step"},
+    {"--verbose", "-v", NULL, NULL, FIELD(verbose), FOR_ALL, "say what is loaded and compiled"},
+    {"--help", "-h", NULL, NULL, FIELD(help), FOR_ALL, "show this help"},
+    {0},
+};
+
+static const option picture_options[] = {
+    {"--scale", NULL, "X", &value_scale, FIELD(image.scale), FOR_IMAGES,
+     "default: 1/255, or 1 for an input of integers"},
+    {"--mean", NULL, "X[,X,X]", &value_means, FIELD(image.mean), FOR_IMAGES,
+     "in the order of the model's channels (default: 0)"},
+    {"--std", NULL, "X[,X,X]", &value_divisors, FIELD(image.std), FOR_IMAGES,
+     "in the order of the model's channels (default: 1)"},
+    {"--crop", NULL, "FRACTION", &value_fraction, FIELD(image.crop), FOR_IMAGES,
+     "keep this much of the centre (default: stretch to fit)"},
+    {"--filter", NULL, "bilinear|bicubic", NULL, FIELD(image.filter), FOR_IMAGES,
+     "how to resize (default: bilinear)"},
+    {"--bgr", NULL, NULL, NULL, FIELD(image.bgr), FOR_IMAGES, "the model takes blue first"},
+    {"--preset", NULL, "imagenet", NULL, FIELD(image.preset), FOR_IMAGES,
+     "ImageNet's mean and std, and --crop 224/256"},
+    {0},
+};
+
+static const struct {
+    const char *title;
+    const option *rows; /* ends with one that has no name */
+} groups[] = {
+    {"Options:", general_options},
+    {"Images, whose pixels of 0..255 become (pixel * scale - mean) / std:", picture_options},
+};
+
+static lyre_status find_option(command_bit command, const char *name, const option **found,
+                               lyre_error *error)
+{
+    suggestion suggestion = {.typed = name};
+    for (size_t group = 0; group < COUNT_OF(groups); group++) {
+        for (const option *row = groups[group].rows; row->name; row++) {
+            bool applies = row->commands & command;
+            if (!strcmp(name, row->name) || (row->letter && !strcmp(name, row->letter))) {
+                *found = row;
+                return applies ? LYRE_OK : misuse(error, "%s does not apply to this command", name);
+            }
+            if (applies)
+                suggestion_offer(&suggestion, row->name);
+        }
+    }
+    failure_write(error, LYRE_ERROR_ARGUMENT, "unknown option '%s'", name);
+    suggestion_append(&suggestion, error);
+    return LYRE_ERROR_ARGUMENT;
+}
+
+static lyre_status set_choice(scope *scope, const option *option, const char *text,
+                              const char **field, lyre_error *error)
+{
+    suggestion suggestion = {.typed = text};
+    for (char *rest = scope_format(scope, "%s", option->value); rest;) {
+        const char *choice = strsep(&rest, "|");
+        if (!strcmp(text, choice)) {
+            *field = choice;
+            return LYRE_OK;
+        }
+        suggestion_offer(&suggestion, choice);
+    }
+    failure_write(error, LYRE_ERROR_ARGUMENT, "%s: expected %s, found '%s'", option->name,
+                  option->value, text);
+    suggestion_append(&suggestion, error);
+    return LYRE_ERROR_ARGUMENT;
+}
+
+/* `text` is NULL if no value was given. */
+static lyre_status set_option(scope *scope, const option *option, const char *text,
+                              options *options, lyre_error *error)
+{
+    void *field = (char *)options + option->offset;
+    if (!option->value) {
+        *(bool *)field = true;
+        return text ? misuse(error, "%s takes no value, found '%s'", option->name, text) : LYRE_OK;
+    }
+    if (!text)
+        return misuse(error, "%s needs a value: %s %s", option->name, option->name, option->value);
+    if (!option->kind)
+        return set_choice(scope, option, text, (const char **)field, error);
+    if (!option->kind->parse(scope, text, field))
+        return misuse(error, "%s: expected %s, found '%s'", option->name, option->kind->expected,
+                      text);
+    return LYRE_OK;
+}
+
+/* Takes "--name", "--name=value" or "--name value" from the front of `*words`. */
+static lyre_status take_option(scope *scope, command_bit command, char ***words, options *options,
+                               lyre_error *error)
+{
+    char *value = scope_format(scope, "%s", *(*words)++);
+    const char *name = strsep(&value, "=");
+    const option *option;
+    TRY(find_option(command, name, &option, error));
+
+    /* In "-o --top 5" the folder was forgotten, but "--mean -1" is complete. */
+    if (option->value && !value && **words && strncmp(**words, "--", 2) != 0)
+        value = *(*words)++;
+    return set_option(scope, option, value, options, error);
+}
+
+lyre_status options_parse(scope *scope, command_bit command, char **words, options *options,
+                          lyre_error *error)
+{
+    size_t word_count = 0;
+    while (words[word_count])
+        word_count++;
+    *options = (struct options){0};
+    options->operands = (const char **)scope_allocate(scope, word_count, sizeof(char *));
+
+    for (bool only_operands = false; *words && !options->help;) {
+        if (only_operands || **words != '-' || !strcmp(*words, "-")) {
+            options->operands[options->operand_count++] = *words++;
+        } else if (!strcmp(*words, "--")) {
+            only_operands = true;
+            words++;
+        } else {
+            TRY(take_option(scope, command, &words, options, error));
+        }
+    }
+    return LYRE_OK;
+}
+
+void options_print_help(command_bit command)
+{
+    for (size_t group = 0; group < COUNT_OF(groups); group++) {
+        listing listing = listing_start("<<", NULL);
+        for (const option *row = groups[group].rows; row->name; row++) {
+            if (!(row->commands & command))
+                continue;
+            listing_add(&listing, "%s%s%s %s", row->letter ? row->letter : "",
+                        row->letter ? ", " : "", row->name, row->value ? row->value : "");
+            listing_add(&listing, "%s", row->help);
+        }
+        if (listing.count)
+            printf("\n%s\n", groups[group].title);
+        listing_finish(&listing);
+    }
+}
