@@ -4,6 +4,8 @@
 
 #include <lyre/lyre.h>
 
+#include <string.h>
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -20,6 +22,11 @@ typedef struct span {
     const uint8_t *bytes;
     size_t size;
 } span;
+
+static inline bool span_starts_with(span span, const char *start)
+{
+    return span.size >= strlen(start) && !memcmp(span.bytes, start, strlen(start));
+}
 
 /* The "s" of "2 files". */
 static inline const char *plural(size_t count)

@@ -33,7 +33,7 @@ typedef struct header {
 
 bool npy_recognizes(span file)
 {
-    return file.size >= VERSION_OFFSET && !memcmp(file.bytes, SIGNATURE, VERSION_OFFSET);
+    return span_starts_with(file, SIGNATURE);
 }
 
 static lyre_status fail_header(const scanner *text, const char *expected, lyre_error *error)

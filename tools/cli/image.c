@@ -1,0 +1,90 @@
+/* Choosing an image's decoder, and changes to an image that need no resampling. */
+#include "image.h"
+
+#include "failure.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A few bytes of header can claim any size. */
+enum {
+    LONGEST_SIDE = 1 << 16,
+    MOST_PIXELS = 1 << 28
+};
+
+typedef struct format {
+    const char *signature;
+    lyre_status (*decode)(scope *scope, span file, image *image, lyre_error *error);
+} format;
+
+static const format formats[] = {
+    {"\x89PNG", image_decode_png}, {"\xFF\xD8\xFF", image_decode_jpeg},
+    {"P2", image_decode_pnm},      {"P3", image_decode_pnm},
+    {"P5", image_decode_pnm},      {"P6", image_decode_pnm},
+};
+
+static const format *find_format(span file)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (span_starts_with(file, formats[i].signature))
+            return &formats[i];
+    return NULL;
+}
+
+bool image_recognizes(span file)
+{
+    return find_format(file) != NULL;
+}
+
+lyre_status image_decode(scope *scope, span file, image *image, lyre_error *error)
+{
+    return find_format(file)->decode(scope, file, image, error);
+}
+
+lyre_status image_check_size(int64_t width, int64_t height, lyre_error *error)
+{
+    if (width < 1 || height < 1 || width > LONGEST_SIDE || height > LONGEST_SIDE ||
+        width * height > MOST_PIXELS)
+        return fail(error, LYRE_ERROR_LIMIT,
+                    "expected an image of 1 to %d pixels a side and at most %d in all, found one "
+                    "%" PRId64 " wide and %" PRId64 " high",
+                    LONGEST_SIDE, MOST_PIXELS, width, height);
+    return LYRE_OK;
+}
+
+image image_create(scope *scope, int width, int height, int channels)
+{
+    uint8_t *pixels = scope_allocate(scope, (size_t)width * height, channels);
+    return (image){width, height, channels, pixels};
+}
+
+image image_to_grey(scope *scope, const image *colour)
+{
+    image grey = image_create(scope, colour->width, colour->height, 1);
+    for (size_t i = 0; i < (size_t)grey.width * grey.height; i++) {
+        /* ITU-R 601 luma in 16-bit fixed point, which rounds as Pillow does. */
+        const uint8_t *rgb = colour->pixels + 3 * i;
+        grey.pixels[i] = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+    }
+    return grey;
+}
+
+image image_orient(scope *scope, const image *stored, int orientation)
+{
+    if (orientation < 2 || orientation > 8)
+        return *stored;
+    bool swaps = orientation >= 5;
+    bool flips_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+    bool flips_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+
+    image upright = image_create(scope, swaps ? stored->height : stored->width,
+                                 swaps ? stored->width : stored->height, stored->channels);
+    for (int y = 0; y < stored->height; y++) {
+        for (int x = 0; x < stored->width; x++) {
+            const uint8_t *from = image_pixel(stored, flips_x ? stored->width - 1 - x : x,
+                                              flips_y ? stored->height - 1 - y : y);
+            memcpy(image_pixel(&upright, swaps ? y : x, swaps ? x : y), from, stored->channels);
+        }
+    }
+    return upright;
+}

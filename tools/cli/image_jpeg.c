@@ -1,0 +1,143 @@
+/* JPEG images, through libjpeg if the build found it. */
+#include "failure.h"
+#include "image.h"
+
+#ifdef HAVE_LIBJPEG
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h> /* needs stdio.h before it */
+
+#include <jerror.h>
+
+enum {
+    EXIF_MARKER = JPEG_APP0 + 1,
+    EXIF_PREFIX_SIZE = 6, /* "Exif" and two zeros */
+    EXIF_ENTRY_SIZE = 12,
+    EXIF_ORIENTATION_TAG = 0x112
+};
+
+typedef struct decoder {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr handlers;
+    jmp_buf escape;
+    lyre_error *error;
+} decoder;
+
+static void on_error(j_common_ptr jpeg)
+{
+    decoder *decoder = jpeg->client_data;
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    failure_write(decoder->error, LYRE_ERROR_FORMAT, "cannot decode the JPEG image: %s", message);
+    longjmp(decoder->escape, 1);
+}
+
+/* libjpeg only warns when data is missing, and makes up grey pixels in its place. */
+static void on_message(j_common_ptr jpeg, int level)
+{
+    int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
+        on_error(jpeg);
+}
+
+/* An unsigned number in a TIFF block's own byte order, or 0 if it lies outside the block. */
+static size_t tiff_number(span tiff, size_t offset, size_t size)
+{
+    if (offset > tiff.size || size > tiff.size - offset)
+        return 0;
+    bool is_high_first = tiff.bytes[0] == 'M';
+    size_t number = 0;
+    for (size_t i = 0; i < size; i++)
+        number = number << 8 | tiff.bytes[offset + (is_high_first ? i : size - 1 - i)];
+    return number;
+}
+
+/* Cameras store the sensor's rows, and record in Exif which way was up. */
+static int find_orientation(const struct jpeg_decompress_struct *jpeg)
+{
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        span exif = {marker->data, marker->data_length};
+        if (exif.size < EXIF_PREFIX_SIZE || !span_starts_with(exif, "Exif"))
+            continue;
+        span tiff = {exif.bytes + EXIF_PREFIX_SIZE, exif.size - EXIF_PREFIX_SIZE};
+        size_t directory = tiff_number(tiff, 4, 4);
+        for (size_t i = 0; i < tiff_number(tiff, directory, 2); i++) {
+            size_t entry = directory + 2 + i * EXIF_ENTRY_SIZE;
+            if (tiff_number(tiff, entry, 2) == EXIF_ORIENTATION_TAG)
+                return (int)tiff_number(tiff, entry + 8, 2);
+        }
+    }
+    return 1;
+}
+
+/* Adobe's programs, and so all others, store CMYK inverted: 255 is no ink. */
+static image from_cmyk(scope *scope, const image *cmyk)
+{
+    image rgb = image_create(scope, cmyk->width, cmyk->height, 3);
+    for (size_t i = 0; i < (size_t)rgb.width * rgb.height; i++) {
+        const uint8_t *inks = cmyk->pixels + 4 * i;
+        for (int channel = 0; channel < 3; channel++)
+            rgb.pixels[3 * i + channel] = (inks[channel] * inks[3] + 127) / 255;
+    }
+    return rgb;
+}
+
+static lyre_status read_image(scope *scope, struct jpeg_decompress_struct *jpeg, span file,
+                              image *upright, lyre_error *error)
+{
+    jpeg_create_decompress(jpeg);
+    jpeg_mem_src(jpeg, file.bytes, file.size);
+    jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
+    jpeg_read_header(jpeg, TRUE);
+    TRY(image_check_size(jpeg->image_width, jpeg->image_height, error));
+    if (jpeg->out_color_space == JCS_UNKNOWN)
+        return fail(error, LYRE_ERROR_UNSUPPORTED,
+                    "expected a JPEG image of 1, 3 or 4 channels, found %d", jpeg->num_components);
+
+    jpeg_start_decompress(jpeg);
+    image stored = image_create(scope, (int)jpeg->output_width, (int)jpeg->output_height,
+                                jpeg->output_components);
+    for (int y = 0; y < stored.height; y++) {
+        uint8_t *row = image_pixel(&stored, 0, y);
+        jpeg_read_scanlines(jpeg, &row, 1);
+    }
+    if (jpeg->out_color_space == JCS_CMYK)
+        stored = from_cmyk(scope, &stored);
+    *upright = image_orient(scope, &stored, find_orientation(jpeg));
+    return LYRE_OK;
+}
+
+static lyre_status try_read_image(scope *scope, decoder *decoder, span file, image *image)
+{
+    if (setjmp(decoder->escape))
+        return LYRE_ERROR_FORMAT;
+    return read_image(scope, &decoder->jpeg, file, image, decoder->error);
+}
+
+lyre_status image_decode_jpeg(scope *scope, span file, image *image, lyre_error *error)
+{
+    decoder decoder = {.error = error};
+    decoder.jpeg.client_data = &decoder;
+    decoder.jpeg.err = jpeg_std_error(&decoder.handlers);
+    decoder.handlers.error_exit = on_error;
+    decoder.handlers.emit_message = on_message;
+    lyre_status status = try_read_image(scope, &decoder, file, image);
+    jpeg_destroy_decompress(&decoder.jpeg);
+    return status;
+}
+
+#else
+
+lyre_status image_decode_jpeg(scope *scope, span file, image *image, lyre_error *error)
+{
+    (void)scope;
+    (void)file;
+    (void)image;
+    return fail(error, LYRE_ERROR_UNSUPPORTED,
+                "this build cannot read JPEG images; install libjpeg-dev and run make again");
+}
+
+#endif

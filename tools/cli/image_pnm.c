@@ -1,0 +1,85 @@
+/* PGM and PPM images: "P2" and "P3" with samples in decimal, "P5" and "P6" with them in binary. */
+#include "failure.h"
+#include "image.h"
+#include "scanner.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct samples {
+    scanner rest;
+    int64_t largest; /* the value of white */
+    int size;        /* in bytes, the high one first; 0 if they are text */
+} samples;
+
+static bool scan_number(scanner *text, int64_t *number)
+{
+    while (scan_word(text, "#"))
+        while (text->at < text->end && *text->at != '\n' && *text->at != '\r')
+            text->at++;
+    return scan_count(text, number);
+}
+
+static bool take_sample(samples *samples, int64_t *sample)
+{
+    if (!samples->size)
+        return scan_number(&samples->rest, sample);
+    if (samples->rest.end - samples->rest.at < samples->size)
+        return false;
+    *sample = 0;
+    for (int i = 0; i < samples->size; i++)
+        *sample = *sample << 8 | *samples->rest.at++;
+    return true;
+}
+
+static lyre_status read_pixels(samples *samples, const image *image, lyre_error *error)
+{
+    size_t count = (size_t)image->width * image->height * image->channels;
+    for (size_t i = 0; i < count; i++) {
+        int64_t sample;
+        if (!take_sample(samples, &sample))
+            return fail(error, LYRE_ERROR_FORMAT,
+                        "the image is truncated or damaged: expected %zu samples, found %zu", count,
+                        i);
+        if (sample > samples->largest)
+            return fail(error, LYRE_ERROR_FORMAT,
+                        "the image is damaged: expected samples up to %" PRId64 ", found %" PRId64,
+                        samples->largest, sample);
+        image->pixels[i] = (uint8_t)lrint((double)sample / (double)samples->largest * 255);
+    }
+    return LYRE_OK;
+}
+
+/* One blank ends a binary file's header, and the next byte is a sample even if it looks blank.
+ * A header written on Windows ends in two, which shows in the number of bytes that are left. */
+static void skip_header_end(scanner *rest, size_t data_size)
+{
+    span left = {rest->at, rest->end - rest->at};
+    if (left.size == data_size + 2 && span_starts_with(left, "\r\n"))
+        rest->at += 2;
+    else if (left.size)
+        rest->at++;
+}
+
+lyre_status image_decode_pnm(scope *scope, span file, image *image, lyre_error *error)
+{
+    uint8_t kind = file.bytes[1];
+    samples samples = {.rest = {file.bytes + 2, file.bytes + file.size}};
+    int64_t width;
+    int64_t height;
+    if (!scan_number(&samples.rest, &width) || !scan_number(&samples.rest, &height) ||
+        !scan_number(&samples.rest, &samples.largest) || samples.largest < 1 ||
+        samples.largest > UINT16_MAX)
+        return fail(error, LYRE_ERROR_FORMAT,
+                    "the image's header is damaged: expected a width, a height and a largest "
+                    "value from 1 to 65535 after 'P%c'",
+                    kind);
+    TRY(image_check_size(width, height, error));
+
+    *image = image_create(scope, (int)width, (int)height, kind == '3' || kind == '6' ? 3 : 1);
+    if (kind == '5' || kind == '6') {
+        samples.size = samples.largest > UINT8_MAX ? 2 : 1;
+        skip_header_end(&samples.rest, width * height * image->channels * samples.size);
+    }
+    return read_pixels(&samples, image, error);
+}

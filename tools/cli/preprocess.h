@@ -1,0 +1,14 @@
+/* Turning an image into the tensor that an input takes. */
+#ifndef LYRE_CLI_PREPROCESS_H
+#define LYRE_CLI_PREPROCESS_H
+
+#include "image.h"
+#include "options.h"
+
+/* Whether any of the options was given. */
+bool preprocess_is_requested(const image_options *options);
+
+lyre_status preprocess(scope *scope, const image *source, const lyre_port *port,
+                       const image_options *options, lyre_tensor *tensor, lyre_error *error);
+
+#endif
