@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <stdio.h>
 #include <string.h>
 
 lyre_status job_run(job *job, void (*work)(void *context), void *context)
@@ -50,4 +51,17 @@ char *job_string(job *job, const void *text, size_t length)
 {
     char *copy = NEW(job, char, length + 1);
     return length ? memcpy(copy, text, length) : copy;
+}
+
+char *job_format(job *job, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *text = NEW(job, char, size);
+    va_start(args, format);
+    vsnprintf(text, size, format, args);
+    va_end(args);
+    return text;
 }

@@ -32,4 +32,7 @@ __attribute__((returns_nonnull)) void *job_allocate_in(job *job, arena *arena, s
 /* A terminated copy of `length` bytes. */
 char *job_string(job *job, const void *text, size_t length);
 
+/* What printf would print. */
+char *job_format(job *job, const char *format, ...) PRINTF_LIKE(2);
+
 #endif

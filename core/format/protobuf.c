@@ -84,11 +84,19 @@ bool pb_next(pb_message *message, pb_field *field)
     return true;
 }
 
+bool pb_find(pb_message *message, uint64_t number, pb_field *field)
+{
+    while (pb_next(message, field))
+        if (field->number == number)
+            return true;
+    return false;
+}
+
 size_t pb_count(pb_message message, uint64_t number)
 {
     size_t count = 0;
-    for (pb_field field; pb_next(&message, &field);)
-        count += field.number == number;
+    for (pb_field field; pb_find(&message, number, &field);)
+        count++;
     return count;
 }
 
@@ -125,14 +133,31 @@ const char *pb_string(const pb_field *field)
     return job_string(content.job, content.at, pb_size(&content));
 }
 
+int64_t pb_integer_at(pb_message message, uint64_t number)
+{
+    pb_field field;
+    return pb_find(&message, number, &field) ? pb_integer(&field) : 0;
+}
+
+pb_message pb_bytes_at(pb_message message, uint64_t number)
+{
+    pb_field field;
+    return pb_find(&message, number, &field) ? pb_bytes(&field) : message;
+}
+
+const char *pb_string_at(pb_message message, uint64_t number)
+{
+    pb_field field;
+    return pb_find(&message, number, &field) ? pb_string(&field) : "";
+}
+
 bool pb_next_number(pb_numbers *numbers, uint64_t *bits)
 {
     while (numbers->run.at == numbers->run.end) {
         pb_field field;
-        if (!pb_next(&numbers->message, &field))
+        if (!pb_find(&numbers->message, numbers->number, &field))
             return false;
-        if (field.number == numbers->number)
-            numbers->run = content_as(&field, field.wire == PB_BYTES ? PB_BYTES : numbers->wire);
+        numbers->run = content_as(&field, field.wire == PB_BYTES ? PB_BYTES : numbers->wire);
     }
     *bits = take_number(&numbers->run, numbers->wire);
     return true;

@@ -34,6 +34,9 @@ static inline size_t pb_size(const pb_message *message)
 /* False at the end of the message. */
 bool pb_next(pb_message *message, pb_field *field);
 
+/* Skips ahead to the next field with this number. */
+bool pb_find(pb_message *message, uint64_t number, pb_field *field);
+
 /* How many times a field occurs. */
 size_t pb_count(pb_message message, uint64_t number);
 
@@ -42,6 +45,11 @@ int64_t pb_integer(const pb_field *field);
 float pb_float(const pb_field *field);
 pb_message pb_bytes(const pb_field *field);
 const char *pb_string(const pb_field *field); /* a copy, in the job's arena */
+
+/* The same for a field that occurs once at most, and reads as zero or empty if it is absent. */
+int64_t pb_integer_at(pb_message message, uint64_t number);
+pb_message pb_bytes_at(pb_message message, uint64_t number);
+const char *pb_string_at(pb_message message, uint64_t number);
 
 /* Walks the numbers in a repeated field, whether packed, unpacked or both. */
 typedef struct pb_numbers {

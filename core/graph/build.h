@@ -89,12 +89,13 @@ typedef struct pooling {
 
 value build_pool(graph *g, value x, const lyre_window *windows, pooling pooling);
 
-/* ---- For the builder's own files ------------------------------------------------------------ */
+/* ---- Checks and parts ----------------------------------------------------------------------- */
 
 /* Fails unless a tensor may have this shape. */
 void check_shape(graph *g, int64_t rank, const int64_t *shape);
 void check_same_type(graph *g, value a, value b);
 void check_float(graph *g, value x);
+void check_window(graph *g, const lyre_window *window);
 
 /* Widens `shape`, of `*rank`, so that `v` can be broadcast to it. False if it cannot be. */
 bool join_shapes(int *rank, int64_t *shape, const view *v);

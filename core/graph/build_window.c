@@ -21,7 +21,7 @@ static bool within(int64_t number, int64_t lowest)
     return number >= lowest && number <= LARGEST_WINDOW;
 }
 
-static int64_t count_windows(graph *g, int64_t length, const lyre_window *window, bool round_up)
+void check_window(graph *g, const lyre_window *window)
 {
     if (!within(window->size, 1) || !within(window->stride, 1) || !within(window->dilation, 1) ||
         !within(window->pad_before, 0) || !within(window->pad_after, 0))
@@ -30,7 +30,11 @@ static int64_t count_windows(graph *g, int64_t length, const lyre_window *window
                  ", %" PRId64 ", %" PRId64 ", %" PRId64 " and %" PRId64,
                  window->size, window->stride, window->dilation, window->pad_before,
                  window->pad_after);
+}
 
+static int64_t count_windows(graph *g, int64_t length, const lyre_window *window, bool round_up)
+{
+    check_window(g, window);
     int64_t extent = (window->size - 1) * window->dilation + 1;
     int64_t padded = window->pad_before + length + window->pad_after;
     int64_t slack = padded - extent + (round_up ? window->stride - 1 : 0);

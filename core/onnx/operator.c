@@ -1,0 +1,160 @@
+/* Finding operators, and reading a node's operands and attributes. */
+#include "onnx/operator.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const onnx_operator *onnx_find_operator(const char *name)
+{
+    static const onnx_operator *const tables[] = {
+        onnx_elementwise_operators, onnx_layout_operators, onnx_index_operators,
+        onnx_math_operators,        onnx_window_operators, onnx_source_operators};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const onnx_operator *op = tables[i]; op->name; op++)
+            if (strcmp(op->name, name) == 0)
+                return op;
+    return NULL;
+}
+
+value optional_input(const call *c, size_t index)
+{
+    const onnx_value *named = index < c->node->input_count ? c->node->inputs[index] : NULL;
+    return named ? c->values[named->index] : NULL;
+}
+
+value input(const call *c, size_t index)
+{
+    value x = optional_input(c, index);
+    if (!x)
+        call_malformed(c, "expected an input number %zu, found none", index);
+    return x;
+}
+
+value input_of_rank(const call *c, size_t index, int rank)
+{
+    value x = input(c, index);
+    if (x->rank < rank)
+        graph_fail(c->g, "expected at least %d axes in input %zu, found the shape %s", rank, index,
+                   SHAPE_TEXT(x));
+    return x;
+}
+
+lyre_scalar scalar_input(const call *c, size_t index, lyre_dtype dtype, const char *what)
+{
+    value x = input(c, index);
+    if (view_elements(x) != 1)
+        graph_fail(c->g, "expected one element as %s, found the shape %s", what, SHAPE_TEXT(x));
+    return *read_constant(c->g, x, dtype, what);
+}
+
+bool wants_output(const call *c, size_t index)
+{
+    return index < c->node->output_count && c->node->outputs[index];
+}
+
+void set_output(const call *c, size_t index, value x)
+{
+    if (wants_output(c, index))
+        c->values[c->node->outputs[index]->index] = x;
+}
+
+const onnx_attribute *find_attribute(const call *c, const char *name)
+{
+    for (size_t i = 0; i < c->node->attribute_count; i++)
+        if (strcmp(c->node->attributes[i].name, name) == 0)
+            return &c->node->attributes[i];
+    return NULL;
+}
+
+/* Writers that follow proto3 leave out a value of zero. */
+int64_t integer_attribute(const call *c, const char *name, int64_t absent)
+{
+    const onnx_attribute *attribute = find_attribute(c, name);
+    if (!attribute)
+        return absent;
+    return attribute->integer_count ? attribute->integers[0] : 0;
+}
+
+int64_t required_integer(const call *c, const char *name)
+{
+    if (!find_attribute(c, name))
+        call_malformed(c, "expected the attribute '%s', found none", name);
+    return integer_attribute(c, name, 0);
+}
+
+double real_attribute(const call *c, const char *name, double absent)
+{
+    const onnx_attribute *attribute = find_attribute(c, name);
+    if (!attribute)
+        return absent;
+    return attribute->real_count ? attribute->reals[0] : (double)integer_attribute(c, name, 0);
+}
+
+int choice_attribute(const call *c, const char *name, const char *const *choices)
+{
+    const onnx_attribute *attribute = find_attribute(c, name);
+    if (!attribute || !*attribute->text)
+        return 0;
+    const char *expected = choices[0];
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(attribute->text, choices[i]) == 0)
+            return i;
+        if (i > 0)
+            expected = job_format(c->g->job, "%s, %s", expected, choices[i]);
+    }
+    call_malformed(c, "expected one of %s as '%s', found '%s'", expected, name, attribute->text);
+}
+
+integers integers_attribute(const call *c, const char *name)
+{
+    const onnx_attribute *attribute = find_attribute(c, name);
+    if (!attribute)
+        return (integers){0};
+    return (integers){true, (int64_t)attribute->integer_count, attribute->integers};
+}
+
+integers integers_operand(const call *c, size_t index, const char *name)
+{
+    value x = optional_input(c, index);
+    if (!x)
+        return integers_attribute(c, name);
+    int64_t count = view_elements(x);
+    const lyre_scalar *scalars = read_constant(c->g, x, LYRE_I64, job_format(c->g->job, "'%s'", name));
+    int64_t *list = NEW(c->g->job, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        list[i] = scalars[i].integer;
+    return (integers){true, count, list};
+}
+
+void check_count(const call *c, integers list, int64_t count, const char *what)
+{
+    if (list.count != count)
+        graph_fail(c->g, "expected %" PRId64 " numbers in '%s', found %" PRId64, count, what,
+                   list.count);
+}
+
+int to_axis(const call *c, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        graph_fail(c->g, "expected an axis of a tensor with %d, found axis %" PRId64, rank, axis);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+axis_set to_axes(const call *c, integers axes, int rank)
+{
+    axis_set set = 0;
+    for (int64_t i = 0; i < axes.count; i++) {
+        int axis = to_axis(c, axes.at[i], rank);
+        if (set >> axis & 1)
+            call_malformed(c, "axis %d is listed twice", axis);
+        set |= 1U << axis;
+    }
+    return set;
+}
+
+value per_channel(const call *c, value vector, value x)
+{
+    vector = build_cast(c->g, vector, x->dtype);
+    int spatial = (int)max64(x->rank - 1 - vector->rank, 0);
+    return build_unsqueeze(c->g, vector, axis_range(vector->rank, vector->rank + spatial));
+}

@@ -1,0 +1,86 @@
+/* What it takes to write an operator: a function that lowers it, and a row in its file's table. */
+#ifndef LYRE_ONNX_OPERATOR_H
+#define LYRE_ONNX_OPERATOR_H
+
+#include "graph/build.h"
+#include "onnx/model.h"
+
+/* One node, as it is being lowered. */
+typedef struct call {
+    graph *g;
+    const onnx_node *node;
+    int opset;
+    int variant;   /* from the operator's row */
+    value *values; /* of the whole graph, by onnx_value.index */
+} call;
+
+typedef struct onnx_operator {
+    const char *name;
+    value (*lower)(const call *c); /* returns output 0 */
+    int variant;                   /* tells apart the operators that share a function */
+} onnx_operator;
+
+/* Each table ends with an empty row. */
+extern const onnx_operator onnx_elementwise_operators[], onnx_layout_operators[],
+    onnx_index_operators[], onnx_math_operators[], onnx_window_operators[], onnx_source_operators[];
+
+/* NULL if there is none. */
+const onnx_operator *onnx_find_operator(const char *name);
+
+#define call_unsupported(c, ...) job_fail((c)->g->job, LYRE_ERROR_UNSUPPORTED, __VA_ARGS__)
+#define call_malformed(c, ...) job_fail((c)->g->job, LYRE_ERROR_FORMAT, __VA_ARGS__)
+
+/* ---- Operands ------------------------------------------------------------------------------- */
+
+value input(const call *c, size_t index);
+value optional_input(const call *c, size_t index);
+
+/* An input that must have at least `rank` axes. */
+value input_of_rank(const call *c, size_t index, int rank);
+
+/* An input that must be a constant of one element. */
+lyre_scalar scalar_input(const call *c, size_t index, lyre_dtype dtype, const char *what);
+
+bool wants_output(const call *c, size_t index);
+void set_output(const call *c, size_t index, value x);
+
+/* ---- Attributes ----------------------------------------------------------------------------- */
+
+const onnx_attribute *find_attribute(const call *c, const char *name);
+int64_t integer_attribute(const call *c, const char *name, int64_t absent);
+int64_t required_integer(const call *c, const char *name);
+double real_attribute(const call *c, const char *name, double absent);
+
+/* The index of a string attribute among `choices`, which end with NULL; 0 if it is absent. */
+int choice_attribute(const call *c, const char *name, const char *const *choices);
+
+typedef struct integers {
+    bool present;
+    int64_t count;
+    const int64_t *at;
+} integers;
+
+integers integers_attribute(const call *c, const char *name);
+
+/* A list that is a constant input in later opsets, and was the attribute `name` before. */
+integers integers_operand(const call *c, size_t index, const char *name);
+
+/* Fails unless the list has `count` items. */
+void check_count(const call *c, integers list, int64_t count, const char *what);
+
+/* ---- Axes ----------------------------------------------------------------------------------- */
+
+/* Counts a negative axis from the end, and checks its range. */
+int to_axis(const call *c, int64_t axis, int rank);
+axis_set to_axes(const call *c, integers axes, int rank);
+
+/* Axes `first` to `end` - 1. */
+static inline axis_set axis_range(int first, int end)
+{
+    return (1U << end) - (1U << first);
+}
+
+/* A vector, shaped so that it broadcasts along axis 1 of `x`. */
+value per_channel(const call *c, value vector, value x);
+
+#endif

@@ -1,0 +1,74 @@
+/* Operators whose results are constants. */
+#include "onnx/operator.h"
+
+#include <math.h>
+
+static value lower_constant(const call *c)
+{
+    const onnx_attribute *given = find_attribute(c, "value");
+    if (given && given->tensor)
+        return build_weight(c->g, given->tensor);
+    if (find_attribute(c, "value_float"))
+        return build_scalar(c->g, LYRE_F32, real_attribute(c, "value_float", 0));
+    if (find_attribute(c, "value_int")) {
+        int64_t integer = integer_attribute(c, "value_int", 0);
+        return build_squeeze(c->g, build_integers(c->g, 1, &integer), 1);
+    }
+    given = find_attribute(c, "value_floats");
+    if (given)
+        return build_constant(c->g, LYRE_F32, 1, &(int64_t){(int64_t)given->real_count}, given->reals);
+    given = find_attribute(c, "value_ints");
+    if (given)
+        return build_integers(c->g, (int64_t)given->integer_count, given->integers);
+    call_unsupported(c, "expected a dense tensor or numbers as its value");
+}
+
+static value lower_constant_of_shape(const call *c)
+{
+    const onnx_attribute *given = find_attribute(c, "value");
+    value element =
+        given && given->tensor ? build_weight(c->g, given->tensor) : build_scalar(c->g, LYRE_F32, 0);
+    integers shape = integers_operand(c, 0, "shape");
+    check_shape(c->g, shape.count, shape.at);
+    return build_broadcast(c->g, build_reshape(c->g, element, 0, NULL), (int)shape.count, shape.at);
+}
+
+static int64_t clamp_axis(int64_t axis, int rank)
+{
+    return clamp64(axis < 0 ? axis + rank : axis, 0, rank);
+}
+
+static value lower_shape(const call *c)
+{
+    value x = input(c, 0);
+    int64_t start = clamp_axis(integer_attribute(c, "start", 0), x->rank);
+    int64_t end = clamp_axis(integer_attribute(c, "end", x->rank), x->rank);
+    return build_integers(c->g, max64(end - start, 0), x->shape + start);
+}
+
+static value lower_size(const call *c)
+{
+    return build_scalar(c->g, LYRE_I64, (double)view_elements(input(c, 0)));
+}
+
+static value lower_range(const call *c)
+{
+    lyre_dtype dtype = input(c, 0)->dtype;
+    double start = scalar_input(c, 0, LYRE_F64, "the start").real;
+    double limit = scalar_input(c, 1, LYRE_F64, "the limit").real;
+    double step = scalar_input(c, 2, LYRE_F64, "the step").real;
+    if (step == 0)
+        graph_fail(c->g, "expected a step other than 0");
+    int64_t count = max64(scalar_of(LYRE_I64, ceil((limit - start) / step)).integer, 0);
+    return build_range(c->g, dtype, count, scalar_input(c, 0, dtype, "the start"),
+                       scalar_input(c, 2, dtype, "the step"));
+}
+
+const onnx_operator onnx_source_operators[] = {
+    {"Constant", lower_constant, 0},
+    {"ConstantOfShape", lower_constant_of_shape, 0},
+    {"Range", lower_range, 0},
+    {"Shape", lower_shape, 0},
+    {"Size", lower_size, 0},
+    {0},
+};

@@ -1,0 +1,41 @@
+/* Putting nodes in order. The standard asks that of files, but graph editors often forget. */
+#include "onnx/model.h"
+
+typedef struct visit {
+    enum {
+        UNSEEN,
+        OPEN,
+        PLACED
+    } state;
+    size_t next_input;
+    onnx_node *reader; /* the open node to go back to */
+} visit;
+
+/* A depth-first search from each node in turn, which leaves a sorted file's order alone. */
+onnx_node *onnx_sort(job *job, onnx_node *nodes, size_t count)
+{
+    visit *visits = NEW(job, visit, count);
+    onnx_node *first = NULL;
+    onnx_node **end = &first;
+    for (size_t root = 0; root < count; root++) {
+        for (onnx_node *node = visits[root].state ? NULL : &nodes[root]; node;) {
+            visit *at = &visits[node - nodes];
+            at->state = OPEN;
+            if (at->next_input == node->input_count) {
+                at->state = PLACED;
+                *end = node;
+                end = &node->next;
+                node = at->reader;
+                continue;
+            }
+            const onnx_value *input = node->inputs[at->next_input++];
+            if (!input || !input->producer || visits[input->producer - nodes].state == PLACED)
+                continue;
+            if (visits[input->producer - nodes].state == OPEN)
+                job_fail(job, LYRE_ERROR_FORMAT, "the graph has a cycle through '%s'", input->name);
+            visits[input->producer - nodes].reader = node;
+            node = input->producer;
+        }
+    }
+    return first;
+}

@@ -1,0 +1,194 @@
+/* TensorProto, with its data inside it or in another file. */
+#include "base/error.h"
+#include "format/skeleton.h"
+#include "onnx/fields.h"
+#include "onnx/model.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A TensorProto whose sizes have been checked, and whose data is still to be read. */
+typedef struct stored_tensor {
+    const char *name;
+    lyre_tensor tensor;
+    bool external;
+    bool is_raw;
+    pb_message raw;
+    pb_numbers numbers;
+} stored_tensor;
+
+static pb_numbers typed_data(pb_message message, lyre_dtype dtype)
+{
+    switch (dtype) {
+    case LYRE_F32:
+        return pb_repeated(message, TENSOR_FLOATS, PB_FIXED32);
+    case LYRE_F64:
+        return pb_repeated(message, TENSOR_DOUBLES, PB_FIXED64);
+    case LYRE_I64:
+        return pb_repeated(message, TENSOR_INT64S, PB_VARINT);
+    case LYRE_U32:
+    case LYRE_U64:
+        return pb_repeated(message, TENSOR_UINT64S, PB_VARINT);
+    default:
+        return pb_repeated(message, TENSOR_INT32S, PB_VARINT);
+    }
+}
+
+static void check_size(job *job, const stored_tensor *stored, size_t bytes)
+{
+    const lyre_tensor *tensor = &stored->tensor;
+    if (bytes != tensor->bytes)
+        job_fail(job, LYRE_ERROR_FORMAT, "expected %zu bytes for the %s %s tensor '%s', found %zu",
+                 tensor->bytes, lyre_dtype_name(tensor->dtype), SHAPE_TEXT(tensor), stored->name,
+                 bytes);
+}
+
+static stored_tensor inspect(pb_message message)
+{
+    job *job = message.job;
+    stored_tensor stored = {.name = pb_string_at(message, TENSOR_NAME)};
+    lyre_tensor *tensor = &stored.tensor;
+    tensor->dtype = onnx_dtype(job, pb_integer_at(message, TENSOR_DATA_TYPE), stored.name);
+
+    pb_numbers dims = pb_repeated(message, TENSOR_DIMS, PB_VARINT);
+    if (pb_count_numbers(dims) > LYRE_MAX_RANK)
+        job_fail(job, LYRE_ERROR_LIMIT, "expected at most %d axes in '%s', found %zu",
+                 LYRE_MAX_RANK, stored.name, pb_count_numbers(dims));
+    for (uint64_t length; pb_next_number(&dims, &length);)
+        tensor->shape[tensor->rank++] = (int64_t)length;
+    if (lyre_tensor_bytes(tensor) < 0)
+        job_fail(job, LYRE_ERROR_FORMAT, "'%s' has the impossible shape %s", stored.name,
+                 SHAPE_TEXT(tensor));
+    tensor->bytes = lyre_tensor_bytes(tensor);
+
+    stored.external = pb_integer_at(message, TENSOR_DATA_LOCATION) == 1;
+    stored.raw = pb_bytes_at(message, TENSOR_RAW_DATA);
+    stored.is_raw = pb_size(&stored.raw) > 0;
+    stored.numbers = typed_data(message, tensor->dtype);
+    if (!stored.external)
+        check_size(job, &stored,
+                   stored.is_raw ? pb_size(&stored.raw)
+                                 : pb_count_numbers(stored.numbers) * dtype_size(tensor->dtype));
+    return stored;
+}
+
+static void copy_data(const stored_tensor *stored, char *to)
+{
+    if (stored->is_raw) {
+        memcpy(to, stored->raw.at, stored->tensor.bytes);
+        return;
+    }
+    int64_t size = dtype_size(stored->tensor.dtype);
+    pb_numbers numbers = stored->numbers;
+    for (uint64_t bits; pb_next_number(&numbers, &bits); to += size)
+        memcpy(to, &bits, size);
+}
+
+/* ---- External data -------------------------------------------------------------------------- */
+
+static const char *external_entry(pb_message message, const char *key)
+{
+    for (pb_field field; pb_find(&message, TENSOR_EXTERNAL_DATA, &field);)
+        if (strcmp(pb_string_at(pb_bytes(&field), ENTRY_KEY), key) == 0)
+            return pb_string_at(pb_bytes(&field), ENTRY_VALUE);
+    return NULL;
+}
+
+static size_t external_number(pb_message message, const char *key, size_t absent)
+{
+    const char *text = external_entry(message, key);
+    if (!text)
+        return absent;
+    char *end;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    if (errno || end == text || *end || number < 0)
+        job_fail(message.job, LYRE_ERROR_FORMAT,
+                 "expected a number as the %s of external data, found '%s'", key, text);
+    return number;
+}
+
+static const file *open_external(const onnx_source *source, pb_message message, const char *name)
+{
+    job *job = source->job;
+    const char *location = external_entry(message, "location");
+    if (!location || !*location)
+        job_fail(job, LYRE_ERROR_FORMAT, "'%s' is external, but names no file", name);
+    if (*location == '/' || strstr(job_format(job, "/%s/", location), "/../"))
+        job_fail(job, LYRE_ERROR_FORMAT,
+                 "expected the data of '%s' inside the model's folder, found the path '%s'", name,
+                 location);
+    if (!source->data_folder)
+        job_fail(job, LYRE_ERROR_ARGUMENT,
+                 "'%s' is stored in the file '%s'; say where that is with the option data_folder",
+                 name, location);
+    return network_open(job, source->network, job_format(job, "%s/%s", source->data_folder, location));
+}
+
+/* ---- Entry points --------------------------------------------------------------------------- */
+
+weight *onnx_parse_weight(const onnx_source *source, pb_message message)
+{
+    job *job = source->job;
+    stored_tensor stored = inspect(message);
+    size_t bytes = stored.tensor.bytes;
+    const file *file = stored.is_raw && bytes >= BULK_BYTES ? source->file : NULL;
+    size_t offset = stored.raw.at - stored.raw.origin;
+    if (stored.external) {
+        file = open_external(source, message, stored.name);
+        offset = external_number(message, "offset", 0);
+        check_size(job, &stored, external_number(message, "length", bytes));
+        if (offset > file->size || bytes > file->size - offset)
+            job_fail(job, LYRE_ERROR_FORMAT,
+                     "'%s' is truncated: expected at least %zu bytes, to hold '%s', found %zu",
+                     file->path, offset + bytes, stored.name, file->size);
+    }
+
+    weight *added = network_add_weight(job, source->network, &stored.tensor);
+    if (file)
+        job_check(job, file_read(file, offset, added->tensor.data, bytes, job->error));
+    else
+        copy_data(&stored, added->tensor.data);
+    added->file = bytes >= BULK_BYTES ? file : NULL;
+    added->offset = offset;
+    return added;
+}
+
+typedef struct decoding {
+    pb_message message;
+    stored_tensor stored;
+} decoding;
+
+static void decode(void *context)
+{
+    decoding *decoding = context;
+    job *job = decoding->message.job;
+    decoding->stored = inspect(decoding->message);
+    if (decoding->stored.external)
+        job_fail(job, LYRE_ERROR_UNSUPPORTED, "the data of '%s' is in another file",
+                 decoding->stored.name);
+    lyre_tensor *tensor = &decoding->stored.tensor;
+    tensor->data = malloc(tensor->bytes + 1);
+    if (!tensor->data)
+        job_check(job, fail_memory(job->error, tensor->bytes));
+    copy_data(&decoding->stored, tensor->data);
+}
+
+lyre_status lyre_tensor_decode_onnx(const void *bytes, size_t size, lyre_tensor *tensor, char *name,
+                                    size_t name_size, lyre_error *error)
+{
+    if (!tensor || (size && !bytes))
+        return fail(error, LYRE_ERROR_ARGUMENT, "lyre_tensor_decode_onnx was given NULL");
+    lyre_error unwanted;
+    arena arena = {0};
+    job job = {.arena = &arena, .error = error ? error : &unwanted};
+    decoding decoding = {.message = pb_open(&job, size ? bytes : "", size)};
+    lyre_status status = job_run(&job, decode, &decoding);
+    *tensor = status ? (lyre_tensor){0} : decoding.stored.tensor;
+    if (name && name_size)
+        snprintf(name, name_size, "%s", status ? "" : decoding.stored.name);
+    arena_free(&arena);
+    return status;
+}
