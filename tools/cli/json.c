@@ -82,3 +82,20 @@ void json_real(json *json, const char *key, double value)
     else
         printf("null");
 }
+
+void json_shape(json *json, const char *key, int rank, const int64_t *shape,
+                const char *const *names)
+{
+    if (rank < 0) {
+        json_string(json, key, NULL);
+        return;
+    }
+    json_open(json, key, '[');
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] >= 0)
+            json_integer(json, NULL, shape[axis]);
+        else
+            json_string(json, NULL, names ? names[axis] : NULL);
+    }
+    json_close(json, ']');
+}

@@ -21,4 +21,8 @@ void json_integer(json *json, const char *key, int64_t value);
 /* An infinity or a NaN gives null. */
 void json_real(json *json, const char *key, double value);
 
+/* A dynamic dimension gives its name or null, and a rank of -1 gives null. `names` may be NULL. */
+void json_shape(json *json, const char *key, int rank, const int64_t *shape,
+                const char *const *names);
+
 #endif

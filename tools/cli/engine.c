@@ -1,0 +1,60 @@
+/* A model and a session of it. */
+#include "engine.h"
+
+static lyre_precision find_precision(const char *name)
+{
+    static const char *const names[] = {
+        [LYRE_PRECISION_FP32] = "fp32",
+        [LYRE_PRECISION_TF32] = "tf32",
+        [LYRE_PRECISION_FP16] = "fp16",
+        [LYRE_PRECISION_BF16] = "bf16",
+    };
+    for (size_t i = LYRE_PRECISION_FP32; name && i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i]))
+            return (lyre_precision)i;
+    return LYRE_PRECISION_MODEL;
+}
+
+lyre_status engine_open(engine *engine, const char *path, const options *options, lyre_error *error)
+{
+    lyre_session_options settings = {
+        .size = sizeof settings,
+        .backend = options->backend,
+        .precision = find_precision(options->precision),
+        .device = options->device,
+        .threads = options->threads,
+        .strict = options->strict,
+        .profile = options->profile,
+    };
+    *engine = (struct engine){0};
+    TRY(lyre_model_load(path, &engine->model, error));
+    return lyre_session_create(engine->model, &settings, &engine->session, error);
+}
+
+void engine_close(engine *engine)
+{
+    lyre_session_free(engine->session);
+    lyre_model_free(engine->model);
+    *engine = (struct engine){0};
+}
+
+lyre_status engine_bind(const engine *engine, const lyre_tensor *inputs, lyre_error *error)
+{
+    for (size_t i = 0; i < lyre_model_input_count(engine->model); i++) {
+        const char *name = lyre_model_input(engine->model, i)->name;
+        TRY(lyre_session_set_input(engine->session, name, &inputs[i], error));
+    }
+    return LYRE_OK;
+}
+
+lyre_status engine_outputs(scope *scope, const engine *engine, lyre_tensor **outputs,
+                           lyre_error *error)
+{
+    size_t count = lyre_model_output_count(engine->model);
+    *outputs = scope_allocate(scope, count, sizeof **outputs);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = lyre_model_output(engine->model, i)->name;
+        TRY(lyre_session_get_output(engine->session, name, *outputs + i, error));
+    }
+    return LYRE_OK;
+}

@@ -1,0 +1,26 @@
+/* A model and a session of it, set up as the options say. */
+#ifndef LYRE_CLI_ENGINE_H
+#define LYRE_CLI_ENGINE_H
+
+#include "options.h"
+
+typedef struct engine {
+    lyre_model *model;
+    lyre_session *session;
+} engine;
+
+/* Call engine_close afterwards, even if this fails. */
+lyre_status engine_open(engine *engine, const char *path, const options *options,
+                        lyre_error *error);
+
+/* Leaves the engine zeroed, and accepts one that is. */
+void engine_close(engine *engine);
+
+/* Binds a tensor to each input, in the model's order. */
+lyre_status engine_bind(const engine *engine, const lyre_tensor *inputs, lyre_error *error);
+
+/* Describes each output, in the model's order. The session owns their data. */
+lyre_status engine_outputs(scope *scope, const engine *engine, lyre_tensor **outputs,
+                           lyre_error *error);
+
+#endif

@@ -1,0 +1,240 @@
+/* Matching files and shapes to a model's inputs. */
+#include "inputs.h"
+
+#include "failure.h"
+#include "files.h"
+#include "preprocess.h"
+#include "say.h"
+#include "spelling.h"
+#include "tensor_file.h"
+#include "tensors.h"
+
+typedef struct slot {
+    lyre_port port;   /* as declared, but with the sizes from --shape */
+    const char *path; /* NULL if there is no file */
+} slot;
+
+typedef struct slots {
+    slot *items;
+    size_t count;
+} slots;
+
+static const char *list_names(scope *scope, slots slots)
+{
+    const char *names = "";
+    for (size_t i = 0; i < slots.count; i++)
+        names = scope_join(scope, names, scope_format(scope, "'%s'", slots.items[i].port.name));
+    return slots.count ? names : "none";
+}
+
+static lyre_status find_slot(scope *scope, slots slots, const char *name, slot **found,
+                             lyre_error *error)
+{
+    suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < slots.count; i++) {
+        *found = &slots.items[i];
+        if (!strcmp(name, (*found)->port.name))
+            return LYRE_OK;
+        suggestion_offer(&suggestion, (*found)->port.name);
+    }
+    failure_write(error, LYRE_ERROR_INPUT, "the model has no input '%s'; it has %s", name,
+                  list_names(scope, slots));
+    suggestion_append(&suggestion, error);
+    return LYRE_ERROR_INPUT;
+}
+
+static lyre_status apply_shape(scope *scope, slots slots, const shape_option *option,
+                               lyre_error *error)
+{
+    slot *slot = slots.items;
+    if (option->name)
+        TRY(find_slot(scope, slots, option->name, &slot, error));
+    else if (slots.count != 1)
+        return misuse(error, "--shape needs NAME= to choose among the inputs: %s",
+                      list_names(scope, slots));
+
+    if (!port_allows(&slot->port, option->rank, option->shape))
+        return fail(error, LYRE_ERROR_INPUT, "--shape: input '%s' expects %s, found %s",
+                    slot->port.name, port_text(scope, &slot->port),
+                    shape_text(scope, option->rank, option->shape, NULL));
+    slot->port.rank = option->rank;
+    memcpy(slot->port.shape, option->shape, sizeof option->shape);
+    return LYRE_OK;
+}
+
+/* The "=" of NAME=FILE, or NULL if the operand is just a file. Names and paths may both have "="
+ * in them, so an input's name is looked for first, and then a file. */
+static const char *find_equals(slots slots, const char *operand)
+{
+    for (size_t i = 0; i < slots.count; i++) {
+        size_t length = strlen(slots.items[i].port.name);
+        if (!strncmp(operand, slots.items[i].port.name, length) && operand[length] == '=')
+            return operand + length;
+    }
+    return path_exists(operand) ? NULL : strchr(operand, '=');
+}
+
+static lyre_status assign_named(scope *scope, slots slots, const char *operand, const char *equals,
+                                lyre_error *error)
+{
+    const char *name = scope_format(scope, "%.*s", (int)(equals - operand), operand);
+    slot *slot;
+    TRY(find_slot(scope, slots, name, &slot, error));
+    if (slot->path)
+        return misuse(error, "input '%s' is given twice: '%s' and '%s'", name, slot->path,
+                      equals + 1);
+    slot->path = equals + 1;
+    return LYRE_OK;
+}
+
+/* Files without a name go, in order, to the inputs that the named ones leave. */
+static lyre_status assign_files(scope *scope, slots slots, const char *const *files, size_t count,
+                                lyre_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *equals = find_equals(slots, files[i]);
+        if (equals)
+            TRY(assign_named(scope, slots, files[i], equals, error));
+    }
+    for (size_t i = 0, next = 0; i < count; i++) {
+        if (find_equals(slots, files[i]))
+            continue;
+        while (next < slots.count && slots.items[next].path)
+            next++;
+        if (next == slots.count)
+            return fail(error, LYRE_ERROR_INPUT,
+                        "expected a file for each of %zu input%s (%s), found %zu", slots.count,
+                        plural(slots.count), list_names(scope, slots), count);
+        slots.items[next].path = files[i];
+    }
+    return LYRE_OK;
+}
+
+static lyre_status require_files(scope *scope, slots slots, lyre_error *error)
+{
+    const char *missing = "";
+    for (size_t i = 0; i < slots.count; i++) {
+        const lyre_port *port = &slots.items[i].port;
+        if (!slots.items[i].path)
+            missing =
+                scope_join(scope, missing,
+                           scope_format(scope, "'%s' (%s)", port->name, port_text(scope, port)));
+    }
+    if (*missing)
+        return fail(error, LYRE_ERROR_INPUT, "expected a file for every input, found none for %s",
+                    missing);
+    return LYRE_OK;
+}
+
+/* An axis named "sequence" in one input has the size that it was given in another. */
+static int64_t find_named_size(const lyre_model *model, const lyre_tensor *tensors,
+                               const char *name)
+{
+    for (size_t i = 0; name && i < lyre_model_input_count(model); i++) {
+        const lyre_port *port = lyre_model_input(model, i);
+        for (int axis = 0; axis < port->rank; axis++) {
+            const char *other = port->dim_names[axis];
+            if (port->shape[axis] < 0 && tensors[i].shape[axis] >= 0 && other &&
+                !strcmp(name, other))
+                return tensors[i].shape[axis];
+        }
+    }
+    return -1;
+}
+
+/* Gives a size to each open dimension of input `index`. */
+static lyre_status close_shape(scope *scope, const lyre_model *model, size_t index, inputs *inputs,
+                               lyre_error *error)
+{
+    const lyre_port *port = lyre_model_input(model, index);
+    lyre_tensor tensor = inputs->tensors[index];
+    if (tensor.rank < 0)
+        return fail(error, LYRE_ERROR_INPUT,
+                    "input '%s' declares no shape; give one with --shape %s=1x2x3", port->name,
+                    port->name);
+
+    bool is_assumed = false;
+    for (int axis = 0; axis < tensor.rank; axis++) {
+        if (tensor.shape[axis] >= 0)
+            continue;
+        int64_t size = find_named_size(model, inputs->tensors, port->dim_names[axis]);
+        tensor.shape[axis] = size < 0 ? 1 : size;
+        is_assumed |= size < 0;
+    }
+    if (is_assumed)
+        inputs->assumed =
+            scope_join(scope, inputs->assumed,
+                       scope_format(scope, "%s=%s", port->name,
+                                    shape_text(scope, tensor.rank, tensor.shape, NULL)));
+    inputs->tensors[index] = tensor;
+    return failure_at(port->name, tensor_check_size(&tensor, error), error);
+}
+
+/* A one is a valid token, an attended position, and a divisor. */
+static void make_up(scope *scope, lyre_tensor *tensor)
+{
+    tensor_allocate(scope, tensor);
+    float value = 1;
+    lyre_tensor from = {.dtype = LYRE_F32, .data = &value};
+    uint32_t state = 1;
+    for (size_t at = 0, size = type_size(tensor->dtype); at < tensor->bytes; at += size) {
+        state = state * 1664525 + 1013904223;
+        if (type_is_real(tensor->dtype))
+            value = (float)(state >> 8) / (1 << 24);
+        lyre_tensor to = {.dtype = tensor->dtype, .data = (char *)tensor->data + at};
+        lyre_tensor_convert(&from, &to, NULL);
+    }
+}
+
+/* An input with no file gets its port's type and shape, open dimensions and all. */
+static lyre_status read_files(scope *scope, slots slots, const image_options *options,
+                              lyre_tensor *tensors, lyre_error *error)
+{
+    bool has_image = false;
+    for (size_t i = 0; i < slots.count; i++) {
+        const slot *slot = &slots.items[i];
+        tensors[i] = (lyre_tensor){.dtype = slot->port.dtype, .rank = slot->port.rank};
+        memcpy(tensors[i].shape, slot->port.shape, sizeof slot->port.shape);
+        if (slot->path)
+            TRY(tensor_file_read(scope, slot->path, &slot->port, options, &tensors[i], &has_image,
+                                 error));
+    }
+    if (!has_image && preprocess_is_requested(options))
+        say_warning("the image options have no effect, since no file is an image");
+    return LYRE_OK;
+}
+
+lyre_status inputs_gather(scope *scope, const lyre_model *model, const options *options,
+                          input_fallback fallback, inputs *inputs, lyre_error *error)
+{
+    slots slots = {.count = lyre_model_input_count(model)};
+    slots.items = scope_allocate(scope, slots.count, sizeof *slots.items);
+    for (size_t i = 0; i < slots.count; i++)
+        slots.items[i].port = *lyre_model_input(model, i);
+    for (size_t i = 0; i < options->shapes.count; i++)
+        TRY(apply_shape(scope, slots, &options->shapes.items[i], error));
+    TRY(assign_files(scope, slots, options->operands + 1, options->operand_count - 1, error));
+    if (fallback == INPUT_REQUIRED)
+        TRY(require_files(scope, slots, error));
+
+    *inputs = (struct inputs){scope_allocate(scope, slots.count, sizeof(lyre_tensor)), ""};
+    TRY(read_files(scope, slots, &options->image, inputs->tensors, error));
+    for (size_t i = 0; i < slots.count; i++) {
+        if (slots.items[i].path)
+            continue;
+        TRY(close_shape(scope, model, i, inputs, error));
+        if (fallback == INPUT_MADE_UP)
+            make_up(scope, &inputs->tensors[i]);
+    }
+    if (*inputs->assumed)
+        say_note("taking dynamic dimensions as 1 (%s); --shape sets them", inputs->assumed);
+    return LYRE_OK;
+}
+
+lyre_status inputs_explain(const inputs *inputs, lyre_status status, lyre_error *error)
+{
+    if ((status == LYRE_ERROR_INPUT || status == LYRE_ERROR_FORMAT) && *inputs->assumed)
+        failure_append(error, "\nthe model may need larger sizes than %s; give them with --shape",
+                       inputs->assumed);
+    return status;
+}

@@ -1,0 +1,26 @@
+/* Giving each of a model's inputs a tensor, from the files and shapes that were typed. */
+#ifndef LYRE_CLI_INPUTS_H
+#define LYRE_CLI_INPUTS_H
+
+#include "options.h"
+
+/* What becomes of an input that has no file. In the last two, open dimensions are 1. */
+typedef enum input_fallback {
+    INPUT_REQUIRED,
+    INPUT_SHAPE_ONLY,
+    INPUT_MADE_UP /* floats spread over 0..1, the same every time; any other type all ones */
+} input_fallback;
+
+typedef struct inputs {
+    lyre_tensor *tensors; /* in the model's order */
+    const char *assumed;  /* the shapes that open dimensions were taken as 1 in, or "" */
+} inputs;
+
+/* The files are the operands that follow the model. */
+lyre_status inputs_gather(scope *scope, const lyre_model *model, const options *options,
+                          input_fallback fallback, inputs *inputs, lyre_error *error);
+
+/* If `status` is a failure that an assumed shape may have caused, says so. Returns `status`. */
+lyre_status inputs_explain(const inputs *inputs, lyre_status status, lyre_error *error);
+
+#endif

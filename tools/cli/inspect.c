@@ -1,0 +1,150 @@
+/* `lyre inspect`: a model's inputs and outputs, and the plan that it compiles to. */
+#include "commands.h"
+#include "inputs.h"
+#include "listing.h"
+#include "steps.h"
+#include "tensors.h"
+#include "text.h"
+
+#include <stdio.h>
+
+/* The inputs, or the outputs. */
+typedef struct side {
+    const lyre_model *model;
+    const lyre_port *(*port)(const lyre_model *model, size_t index);
+    const lyre_tensor *planned; /* NULL if the shapes are not known */
+} side;
+
+static const char *size_text(scope *scope, size_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    if (bytes < 1024)
+        return scope_format(scope, "%zu byte%s", bytes, plural(bytes));
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    return scope_format(scope, "%.1f %s", amount, units[unit]);
+}
+
+static void print_side(scope *scope, const char *title, side side)
+{
+    printf("\n%s:\n", title);
+    listing listing = listing_start("<<<", NULL);
+    const lyre_port *port;
+    for (size_t i = 0; (port = side.port(side.model, i)); i++) {
+        const lyre_tensor *planned = side.planned ? &side.planned[i] : NULL;
+        bool differs = planned && strcmp(port_text(scope, port), tensor_text(scope, planned)) != 0;
+        listing_add(&listing, "%s", port->name);
+        listing_add(&listing, "%s", port_text(scope, port));
+        listing_add(&listing, "%s%s", differs ? "planned as " : "",
+                    differs ? shape_text(scope, planned->rank, planned->shape, NULL) : "");
+    }
+    listing_finish(&listing);
+}
+
+static void print_model(scope *scope, const char *path, side inputs, side outputs)
+{
+    const lyre_model_info *info = lyre_model_describe(inputs.model);
+    printf("%s: %s%s%s, %zu node%s, %s of weights\n", text_escape(scope, path), info->format,
+           *info->producer ? " from " : "", text_escape(scope, info->producer), info->node_count,
+           plural(info->node_count), size_text(scope, info->weight_bytes));
+    print_side(scope, "Inputs", inputs);
+    print_side(scope, "Outputs", outputs);
+}
+
+static void print_plan(scope *scope, lyre_session *session)
+{
+    const lyre_session_info *info = lyre_session_describe(session);
+    printf("\nPlan for %s: %zu step%s, %s of working memory, %s of weights\n", info->backend,
+           info->step_count, plural(info->step_count), size_text(scope, info->arena_bytes),
+           size_text(scope, info->weight_bytes));
+    steps_print_plan(session);
+}
+
+static void write_side(json *json, const char *key, side side)
+{
+    json_open(json, key, '[');
+    const lyre_port *port;
+    for (size_t i = 0; (port = side.port(side.model, i)); i++) {
+        const lyre_tensor *planned = side.planned ? &side.planned[i] : &(lyre_tensor){.rank = -1};
+        json_open(json, NULL, '{');
+        json_string(json, "name", port->name);
+        json_string(json, "dtype", lyre_dtype_name(port->dtype));
+        json_shape(json, "shape", port->rank, port->shape, port->dim_names);
+        json_shape(json, "planned_shape", planned->rank, planned->shape, NULL);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void write_json(const char *path, const engine *engine, side inputs, side outputs)
+{
+    const lyre_model_info *model = lyre_model_describe(engine->model);
+    const lyre_session_info *session = lyre_session_describe(engine->session);
+    json json = {0};
+    json_open(&json, NULL, '{');
+    json_string(&json, "model", path);
+    json_string(&json, "format", model->format);
+    json_string(&json, "producer", model->producer);
+    json_integer(&json, "node_count", (int64_t)model->node_count);
+    json_integer(&json, "weight_bytes", (int64_t)model->weight_bytes);
+    write_side(&json, "inputs", inputs);
+    write_side(&json, "outputs", outputs);
+    json_string(&json, "backend", session->backend);
+    json_string(&json, "device", session->device);
+    json_integer(&json, "threads", session->threads);
+    json_integer(&json, "arena_bytes", (int64_t)session->arena_bytes);
+    json_integer(&json, "plan_weight_bytes", (int64_t)session->weight_bytes);
+    steps_write_json(&json, engine->session);
+    json_close(&json, '}');
+}
+
+static lyre_status plan(scope *scope, const engine *engine, const options *options,
+                        side *input_side, side *output_side, lyre_error *error)
+{
+    inputs inputs;
+    TRY(inputs_gather(scope, engine->model, options, INPUT_SHAPE_ONLY, &inputs, error));
+    TRY(engine_bind(engine, inputs.tensors, error));
+    TRY(inputs_explain(&inputs, lyre_session_prepare(engine->session, error), error));
+    input_side->planned = inputs.tensors;
+
+    /* An output's shape can depend on values, which only a run has. */
+    lyre_tensor *outputs;
+    if (!engine_outputs(scope, engine, &outputs, NULL))
+        output_side->planned = outputs;
+    return LYRE_OK;
+}
+
+static lyre_status inspect(scope *scope, engine *engine, const options *options, lyre_error *error)
+{
+    const char *path = options->operands[0];
+    TRY(engine_open(engine, path, options, error));
+    side inputs = {engine->model, lyre_model_input, NULL};
+    side outputs = {engine->model, lyre_model_output, NULL};
+    lyre_status status = plan(scope, engine, options, &inputs, &outputs, error);
+
+    /* Without a plan, the inputs are still what a person needs in order to write --shape. */
+    if (!options->json)
+        print_model(scope, path, inputs, outputs);
+    if (status)
+        return status;
+    if (options->json)
+        write_json(path, engine, inputs, outputs);
+    else
+        print_plan(scope, engine->session);
+    return LYRE_OK;
+}
+
+const command command_inspect = {
+    .name = "inspect",
+    .bit = FOR_INSPECT,
+    .summary = "show the inputs, the outputs and the plan",
+    .operands = "MODEL",
+    .details = "Shows a model's inputs and outputs, and the steps that it compiles to, with each\n"
+               "step's backend and why earlier backends declined it. Dynamic dimensions are 1\n"
+               "unless --shape gives them.\n",
+    .examples = "  lyre inspect resnet50.onnx\n"
+                "  lyre inspect bert.onnx --shape input_ids=8x128 --json\n",
+    .execute = inspect,
+};

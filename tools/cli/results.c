@@ -1,0 +1,126 @@
+/* Showing an output's values to a person. */
+#include "results.h"
+
+#include "listing.h"
+#include "tensors.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MOST_VALUES_SHOWN = 16
+};
+
+typedef struct class_score {
+    size_t index;
+    double score;
+} class_score;
+
+size_t results_class_count(const lyre_tensor *output)
+{
+    int rank = output->rank;
+    while (rank > 2 && output->shape[rank - 1] == 1)
+        rank--;
+    if (!type_is_real(output->dtype) || rank < 1 || rank > 2 || output->shape[rank - 1] < 2)
+        return 0;
+    return output->shape[rank - 1];
+}
+
+/* Highest first and NaN last, with ties in the classes' order. */
+static int compare_scores(const void *left, const void *right)
+{
+    const class_score *a = left;
+    const class_score *b = right;
+    if (!isnan(a->score) != !isnan(b->score))
+        return isnan(a->score) ? 1 : -1;
+    if (a->score > b->score || a->score < b->score)
+        return a->score > b->score ? -1 : 1;
+    return a->index < b->index ? -1 : 1;
+}
+
+/* The denominator of a softmax over sorted scores, or 0 if they are not logits: either all lie in
+ * 0..1, as probabilities do, or some are not numbers. */
+static double softmax_total(const class_score *sorted, size_t count)
+{
+    if (sorted[0].score <= 1 && sorted[count - 1].score >= 0)
+        return 0;
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += exp(sorted[i].score - sorted[0].score);
+    return isfinite(total) ? total : 0;
+}
+
+static void add_classes(listing *listing, const char *row, const class_score *sorted, size_t count,
+                        size_t top, const labels *labels)
+{
+    double total = softmax_total(sorted, count);
+    for (size_t i = 0; i < top && i < count; i++) {
+        listing_add(listing, "%s", i ? "" : row);
+        listing_add(listing, "%zu", sorted[i].index);
+        listing_add(listing, "%.4f", sorted[i].score);
+        if (total > 0)
+            listing_add(listing, "%.2f%%", 100 * exp(sorted[i].score - sorted[0].score) / total);
+        else
+            listing_add(listing, "%s", "");
+        listing_add(listing, "%s", labels ? labels->names[sorted[i].index] : "");
+    }
+}
+
+void results_print_top(const lyre_tensor *output, size_t top, const labels *labels)
+{
+    static const char *const titles[] = {"row", "class", "score", "softmax", "label"};
+    scope scope = {0};
+    listing listing = listing_start(">>>><", titles);
+    size_t count = results_class_count(output);
+    size_t rows = count ? lyre_tensor_elements(output) / count : 0;
+    const double *values = tensor_values(&scope, output);
+    class_score *scores = scope_allocate(&scope, count, sizeof *scores);
+
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t i = 0; i < count; i++)
+            scores[i] = (class_score){i, values[row * count + i]};
+        qsort(scores, count, sizeof *scores, compare_scores);
+        add_classes(&listing, rows > 1 ? scope_format(&scope, "%zu", row) : "", scores, count, top,
+                    labels);
+    }
+    listing_finish(&listing);
+    scope_free(&scope);
+}
+
+static void print_range(scope *scope, const lyre_tensor *output, int64_t count)
+{
+    const double *values = tensor_values(scope, output);
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    int64_t numbers = 0;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(values[i]))
+            continue;
+        lowest = !numbers || values[i] < values[lowest] ? i : lowest;
+        highest = !numbers || values[i] > values[highest] ? i : highest;
+        sum += values[i];
+        numbers++;
+    }
+    if (numbers)
+        printf("  min %s, mean %.6g, max %s at %s\n", tensor_element_text(scope, output, lowest),
+               sum / (double)numbers, tensor_element_text(scope, output, highest),
+               tensor_position_text(scope, output, highest));
+    if (numbers < count)
+        printf("  NaN in %" PRId64 " of %" PRId64 " values\n", count - numbers, count);
+}
+
+void results_print_summary(const lyre_tensor *output)
+{
+    scope scope = {0};
+    int64_t count = lyre_tensor_elements(output);
+    if (count > MOST_VALUES_SHOWN) {
+        print_range(&scope, output, count);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            printf("  %s%s", tensor_element_text(&scope, output, i), i + 1 < count ? "" : "\n");
+    }
+    scope_free(&scope);
+}

@@ -1,0 +1,136 @@
+/* `lyre run`: one inference. */
+#include "commands.h"
+#include "failure.h"
+#include "files.h"
+#include "inputs.h"
+#include "npy.h"
+#include "results.h"
+#include "say.h"
+#include "steps.h"
+#include "tensors.h"
+#include "text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+enum {
+    DEFAULT_TOP = 5,
+    LONGEST_FILE_NAME = 200 /* of the part that comes from the output's name */
+};
+
+/* Nobody asked for the labels beside the model, so a fault in them is only a warning. */
+static lyre_status find_labels(scope *scope, const options *options, labels *labels,
+                               lyre_error *error)
+{
+    *labels = (struct labels){0};
+    if (options->labels)
+        return labels_read(scope, options->labels, labels, error);
+    const char *path = path_beside(scope, options->operands[0], "labels.txt");
+    lyre_error fault;
+    if (path_exists(path) && labels_read(scope, path, labels, &fault))
+        say_warning("%s", fault.message);
+    return LYRE_OK;
+}
+
+/* Labels that are one too many or too few would put a wrong name on every class after the slip. */
+static lyre_status check_classes(scope *scope, const lyre_tensor *outputs, size_t count,
+                                 const labels *labels, const options *options, lyre_error *error)
+{
+    const char *counts = "";
+    for (size_t i = 0; i < count; i++) {
+        size_t classes = results_class_count(&outputs[i]);
+        if (classes && classes == labels->count)
+            return LYRE_OK;
+        if (classes)
+            counts = scope_join(scope, counts, scope_format(scope, "%zu", classes));
+    }
+    if (!*counts && (options->top || options->labels))
+        say_warning("there are no classes to rank: no output is a row of floats for each sample");
+    if (!*counts || !labels->count)
+        return LYRE_OK;
+
+    const char *message =
+        scope_format(scope, "%s: expected a line for each of the model's classes (%s), found %zu",
+                     labels->path, counts, labels->count);
+    if (options->labels)
+        return fail(error, LYRE_ERROR_INPUT, "%s", message);
+    say_warning("%s", message);
+    return LYRE_OK;
+}
+
+static const char *output_path(scope *scope, const char *folder, size_t index, const char *name)
+{
+    char safe[LONGEST_FILE_NAME + 1] = "";
+    for (size_t length = 0; *name && length < LONGEST_FILE_NAME; length++) {
+        int32_t character = text_next(&name);
+        bool is_safe =
+            character > 0 && character < 0x80 && (isalnum(character) || strchr("._-", character));
+        safe[length] = (char)(is_safe ? character : '_');
+    }
+    return path_within(scope, folder, scope_format(scope, "%zu-%s.npy", index, safe));
+}
+
+static lyre_status save_outputs(scope *scope, const lyre_model *model, const lyre_tensor *outputs,
+                                const char *folder, lyre_error *error)
+{
+    size_t count = lyre_model_output_count(model);
+    TRY(make_folder(folder, error));
+    for (size_t i = 0; i < count; i++) {
+        const char *path = output_path(scope, folder, i, lyre_model_output(model, i)->name);
+        TRY(npy_save(path, &outputs[i], error));
+    }
+    say_note("wrote %zu file%s to %s", count, plural(count), folder);
+    return LYRE_OK;
+}
+
+static void print_output(scope *scope, const char *name, const lyre_tensor *output, int top,
+                         const labels *labels)
+{
+    printf("%s: %s\n", text_escape(scope, name), tensor_text(scope, output));
+    size_t classes = results_class_count(output);
+    bool has_names = classes && classes == labels->count;
+    if (has_names || (classes && top))
+        results_print_top(output, top ? top : DEFAULT_TOP, has_names ? labels : NULL);
+    else
+        results_print_summary(output);
+}
+
+static lyre_status run(scope *scope, engine *engine, const options *options, lyre_error *error)
+{
+    labels labels;
+    inputs inputs;
+    lyre_tensor *outputs;
+    TRY(find_labels(scope, options, &labels, error));
+    TRY(engine_open(engine, options->operands[0], options, error));
+    TRY(inputs_gather(scope, engine->model, options, INPUT_REQUIRED, &inputs, error));
+    TRY(engine_bind(engine, inputs.tensors, error));
+    TRY(lyre_session_run(engine->session, error));
+    TRY(engine_outputs(scope, engine, &outputs, error));
+
+    /* Files come first, so that a reader who closes the pipe early does not lose them. */
+    size_t count = lyre_model_output_count(engine->model);
+    TRY(check_classes(scope, outputs, count, &labels, options, error));
+    if (options->output_folder)
+        TRY(save_outputs(scope, engine->model, outputs, options->output_folder, error));
+    for (size_t i = 0; i < count; i++)
+        print_output(scope, lyre_model_output(engine->model, i)->name, &outputs[i], options->top,
+                     &labels);
+    if (options->profile)
+        steps_print_profile(engine->session);
+    return LYRE_OK;
+}
+
+const command command_run = {
+    .name = "run",
+    .bit = FOR_RUN,
+    .summary = "run one inference",
+    .operands = "MODEL [NAME=]FILE...",
+    .takes_many = true,
+    .details = "Runs one inference and shows the outputs. A FILE is a .npy array, an ONNX .pb\n"
+               "tensor, or a JPEG, PNG, PGM or PPM image, which is resized to the input.\n"
+               "Files without NAME= go to the inputs in order.\n",
+    .examples = "  lyre run resnet50.onnx cat.jpg --preset imagenet --labels imagenet.txt\n"
+                "  lyre run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o out\n"
+                "  lyre run faces.onnx photo.png --scale 1 --mean 127 --std 128 -o out\n",
+    .execute = run,
+};

@@ -1,0 +1,173 @@
+/* Reading a file as an input: tell its format, decode it, and adapt it where that loses nothing. */
+#include "tensor_file.h"
+
+#include "failure.h"
+#include "files.h"
+#include "npy.h"
+#include "preprocess.h"
+#include "say.h"
+#include "tensors.h"
+
+#include <math.h>
+#include <strings.h>
+
+enum {
+    LONGEST_NAME = 4096
+};
+
+static lyre_status decode_onnx(scope *scope, span file, lyre_tensor *tensor, const char **name,
+                               lyre_error *error)
+{
+    char buffer[LONGEST_NAME] = "";
+    lyre_tensor decoded;
+    TRY(lyre_tensor_decode_onnx(file.bytes, file.size, &decoded, buffer, sizeof buffer, error));
+    *name = scope_format(scope, "%s", buffer);
+    *tensor = decoded;
+    tensor_allocate(scope, tensor);
+    if (tensor->bytes)
+        memcpy(tensor->data, decoded.data, tensor->bytes);
+    lyre_tensor_free(&decoded);
+    return LYRE_OK;
+}
+
+lyre_status tensor_file_read_onnx(scope *scope, const char *path, lyre_tensor *tensor,
+                                  const char **name, lyre_error *error)
+{
+    span file;
+    TRY(read_file(scope, path, &file, error));
+    return failure_at(path, decode_onnx(scope, file, tensor, name, error), error);
+}
+
+static const char *describe_stranger(span file)
+{
+    static const struct {
+        const char *signature;
+        const char *description;
+    } strangers[] = {
+        {"PK\x03\x04", "a zip archive (unzip an .npz to get its .npy files)"},
+        {"GIF8", "a GIF image"},
+        {"BM", "a BMP image"},
+        {"II*", "a TIFF image"},
+        {"RIFF", "a WebP image or WAV audio"},
+        {"version https://git-lfs", "a Git LFS pointer (run 'git lfs pull')"},
+    };
+    for (size_t i = 0; i < COUNT_OF(strangers); i++)
+        if (span_starts_with(file, strangers[i].signature))
+            return strangers[i].description;
+    return file.size ? "some other format" : "an empty file";
+}
+
+/* A TensorProto has no signature, so the reason that one fails to decode is given only when the
+ * file's name claims that it is one. */
+static lyre_status decode_array(scope *scope, const char *path, span file, lyre_tensor *tensor,
+                                lyre_error *error)
+{
+    if (npy_recognizes(file))
+        return npy_decode(scope, file, tensor, error);
+
+    const char *name;
+    const char *extension = strrchr(path, '.');
+    lyre_status status = decode_onnx(scope, file, tensor, &name, error);
+    if (!status || (file.size && extension && !strcasecmp(extension, ".pb")))
+        return status;
+    return fail(error, LYRE_ERROR_FORMAT,
+                "expected a .npy, ONNX .pb, JPEG, PNG, PGM or PPM file, found %s",
+                describe_stranger(file));
+}
+
+/* The index of the first element that did not survive the conversion, or -1. Between float types,
+ * rounding is harmless but overflow is not. */
+static int64_t find_loss(const lyre_tensor *original, const lyre_tensor *converted)
+{
+    scope scope = {0};
+    const double *before = tensor_values(&scope, original);
+    const double *after = tensor_values(&scope, converted);
+    const char *restored = tensor_cast(&scope, converted, original->dtype).data;
+    size_t size = type_size(original->dtype);
+    bool was_real = type_is_real(original->dtype);
+    bool may_round = was_real && type_is_real(converted->dtype);
+
+    int64_t lost = -1;
+    for (int64_t i = 0, count = lyre_tensor_elements(original); i < count && lost < 0; i++) {
+        bool is_kept =
+            may_round ? isfinite(after[i]) || !isfinite(before[i]) : after[i] == before[i];
+        /* Doubles cannot tell neighbouring 64-bit integers apart. */
+        if (is_kept && !was_real)
+            is_kept = !memcmp(restored + i * size, (const char *)original->data + i * size, size);
+        lost = is_kept ? -1 : i;
+    }
+    scope_free(&scope);
+    return lost;
+}
+
+static lyre_status adapt_type(scope *scope, const lyre_port *port, lyre_tensor *tensor,
+                              lyre_error *error)
+{
+    if (tensor->dtype == port->dtype)
+        return LYRE_OK;
+    lyre_tensor converted = tensor_cast(scope, tensor, port->dtype);
+    int64_t lost = find_loss(tensor, &converted);
+    if (lost >= 0)
+        return fail(error, LYRE_ERROR_INPUT,
+                    "input '%s' expects %s, found %s with %s at %s, which %s cannot hold",
+                    port->name, lyre_dtype_name(port->dtype), lyre_dtype_name(tensor->dtype),
+                    tensor_element_text(scope, tensor, lost),
+                    tensor_position_text(scope, tensor, lost), lyre_dtype_name(port->dtype));
+    *tensor = converted;
+    return LYRE_OK;
+}
+
+static lyre_status adapt_shape(scope *scope, const lyre_port *port, lyre_tensor *tensor,
+                               lyre_error *error)
+{
+    if (port_allows(port, tensor->rank, tensor->shape))
+        return LYRE_OK;
+    if (tensor->rank + 1 == port->rank) {
+        lyre_tensor batch = *tensor;
+        batch.shape[0] = 1;
+        memcpy(batch.shape + 1, tensor->shape, batch.rank++ * sizeof *batch.shape);
+        if (port_allows(port, batch.rank, batch.shape)) {
+            *tensor = batch;
+            return LYRE_OK;
+        }
+    }
+    return fail(error, LYRE_ERROR_INPUT, "input '%s' expects %s, found %s", port->name,
+                port_text(scope, port), tensor_text(scope, tensor));
+}
+
+static lyre_status read_array(scope *scope, const char *path, span file, const lyre_port *port,
+                              lyre_tensor *tensor, lyre_error *error)
+{
+    TRY(decode_array(scope, path, file, tensor, error));
+    lyre_dtype stored = tensor->dtype;
+    TRY(adapt_shape(scope, port, tensor, error));
+    TRY(adapt_type(scope, port, tensor, error));
+    if (stored != port->dtype)
+        say_note("%s: converted from %s to %s", path, lyre_dtype_name(stored),
+                 lyre_dtype_name(port->dtype));
+    return LYRE_OK;
+}
+
+static lyre_status read_image(scope *scope, span file, const lyre_port *port,
+                              const image_options *options, lyre_tensor *tensor, lyre_error *error)
+{
+    image image;
+    TRY(image_decode(scope, file, &image, error));
+    TRY(preprocess(scope, &image, port, options, tensor, error));
+    lyre_status status = adapt_type(scope, port, tensor, error);
+    if (status)
+        failure_append(error, "; check --scale, --mean and --std");
+    return status;
+}
+
+lyre_status tensor_file_read(scope *scope, const char *path, const lyre_port *port,
+                             const image_options *options, lyre_tensor *tensor, bool *was_image,
+                             lyre_error *error)
+{
+    span file;
+    TRY(read_file(scope, path, &file, error));
+    if (!image_recognizes(file))
+        return failure_at(path, read_array(scope, path, file, port, tensor, error), error);
+    *was_image = true;
+    return failure_at(path, read_image(scope, file, port, options, tensor, error), error);
+}

@@ -1,0 +1,17 @@
+/* Reading a file of any format as the tensor for one input. */
+#ifndef LYRE_CLI_TENSOR_FILE_H
+#define LYRE_CLI_TENSOR_FILE_H
+
+#include "options.h"
+
+/* Gives a tensor of the port's type, and of a shape that it allows. Sets `*was_image` if the file
+ * is one, and otherwise leaves it alone. */
+lyre_status tensor_file_read(scope *scope, const char *path, const lyre_port *port,
+                             const image_options *options, lyre_tensor *tensor, bool *was_image,
+                             lyre_error *error);
+
+/* Reads an ONNX TensorProto just as it is. `name` gets the name in it, which may be "". */
+lyre_status tensor_file_read_onnx(scope *scope, const char *path, lyre_tensor *tensor,
+                                  const char **name, lyre_error *error);
+
+#endif
