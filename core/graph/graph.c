@@ -46,7 +46,9 @@ void graph_remove(graph *g, node *removed)
 
 void graph_sweep(graph *g)
 {
+    int position = 0;
     for (node *n = g->first; n; n = n->next) {
+        n->position = position++;
         n->output.buffer->readers = 0;
         for (int i = 0; i < n->input_count; i++)
             if (n->inputs[i].buffer)

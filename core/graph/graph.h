@@ -40,6 +40,7 @@ typedef struct lyre_buffer {
 
 typedef struct node {
     struct node *previous, *next;
+    int position;       /* in the list, as of the last graph_sweep */
     const char *origin; /* the name of the model's node, which outlives the graph */
     lyre_op op;
     int input_count;
@@ -84,7 +85,7 @@ void graph_insert(graph *g, node *added, node *next);
 /* The removed node keeps its links, so a loop over the list can go on from it. */
 void graph_remove(graph *g, node *removed);
 
-/* Removes the nodes that no output depends on, and counts each buffer's readers. */
+/* Removes the nodes that no output depends on, numbers the rest, and counts readers. */
 void graph_sweep(graph *g);
 
 static inline bool is_constant(const view *v)

@@ -1,0 +1,194 @@
+/* Joining elementwise programs to each other, and to the nodes that feed them. */
+#include "graph/constant.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+
+#include <string.h>
+
+/* A program being written, with its node's inputs. Nothing occurs in it twice. */
+typedef struct draft {
+    graph *g;
+    bool overflowed;
+    int length;
+    lyre_instruction code[LYRE_MAX_INSTRUCTIONS];
+    int first_input, input_count; /* the inputs before the first are the primitive's own */
+    view inputs[LYRE_MAX_INPUTS];
+} draft;
+
+static bool same_instruction(const lyre_instruction *a, const lyre_instruction *b)
+{
+    return a->op == b->op && a->dtype == b->dtype && a->value.integer == b->value.integer &&
+           memcmp(a->args, b->args, sizeof a->args) == 0;
+}
+
+/* These three return the index of the instruction that gives the value. */
+
+static int add_instruction(draft *d, lyre_instruction instruction)
+{
+    for (int i = 0; i < d->length; i++)
+        if (same_instruction(&d->code[i], &instruction))
+            return i;
+    d->overflowed |= d->length == LYRE_MAX_INSTRUCTIONS;
+    if (d->overflowed)
+        return 0;
+    d->code[d->length] = instruction;
+    return d->length++;
+}
+
+static int add_operand(draft *d, const view *v)
+{
+    lyre_instruction load = {.op = LYRE_MAP_CONSTANT, .dtype = v->dtype};
+    if (constant_scalar(d->g, v, &load.value))
+        return add_instruction(d, load);
+
+    int index = d->first_input;
+    while (index < d->input_count && !view_equal(&d->inputs[index], v))
+        index++;
+    d->overflowed |= index == LYRE_MAX_INPUTS;
+    if (!d->overflowed && index == d->input_count)
+        d->inputs[d->input_count++] = *v;
+    load.op = LYRE_MAP_INPUT;
+    load.value.integer = index;
+    return add_instruction(d, load);
+}
+
+/* Adds a program that reads `inputs`, except that for input number `replaced`, or for the node's
+ * result, it takes the value of the instruction `replacement`. */
+static int add_program(draft *d, lyre_program program, const view *inputs, int replaced, int replacement)
+{
+    int moved[LYRE_MAX_INSTRUCTIONS];
+    int last = 0;
+    for (int i = 0; i < program.length; i++) {
+        lyre_instruction instruction = program.code[i];
+        bool loads = instruction.op == LYRE_MAP_INPUT;
+        for (int arg = 0; arg < lyre_map_arity(instruction.op); arg++)
+            instruction.args[arg] = moved[instruction.args[arg]];
+        if (instruction.op == LYRE_MAP_RESULT || (loads && instruction.value.integer == replaced))
+            last = replacement;
+        else
+            last = loads ? add_operand(d, &inputs[instruction.value.integer]) : add_instruction(d, instruction);
+        moved[i] = last;
+    }
+    return last;
+}
+
+static void count_reads(const node *n, int change)
+{
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i].buffer)
+            n->inputs[i].buffer->readers += change;
+}
+
+static void install(const draft *d, node *n)
+{
+    lyre_instruction *code = NEW(d->g->job, lyre_instruction, d->length);
+    n->program = (lyre_program){d->length, memcpy(code, d->code, d->length * sizeof *code)};
+    count_reads(n, -1);
+    node_set_inputs(d->g, n, d->input_count, d->inputs);
+    count_reads(n, +1);
+}
+
+static void drop(graph *g, node *n)
+{
+    count_reads(n, -1);
+    graph_remove(g, n);
+}
+
+static bool absorb_map(graph *g, node *n, int index)
+{
+    const view *read = &n->inputs[index];
+    node *producer = producer_of(read);
+    if (!producer || producer->op != LYRE_OP_MAP || read->buffer->readers != 1)
+        return false;
+    if (view_distinct_elements(read) < view_elements(read) && !node_is_copy(producer))
+        return false; /* its work would be repeated */
+    view carried[LYRE_MAX_INPUTS];
+    for (int i = 0; i < producer->input_count; i++)
+        if (!view_reindex(read, &producer->output, &producer->inputs[i], &carried[i]))
+            return false;
+
+    draft d = {.g = g};
+    add_program(&d, n->program, n->inputs, index, add_program(&d, producer->program, carried, -1, 0));
+    if (d.overflowed)
+        return false;
+    install(&d, n);
+    drop(g, producer);
+    return true;
+}
+
+void fuse_maps(graph *g, node *n)
+{
+    if (n->op != LYRE_OP_MAP)
+        return;
+    draft d = {.g = g};
+    add_program(&d, n->program, n->inputs, -1, 0);
+    install(&d, n);
+    for (int i = 0; i < n->input_count; i++)
+        if (absorb_map(g, n, i))
+            i = -1;
+}
+
+/* The input with the latest producer that could take `n` as its tail, or -1. */
+static int choose_head(const node *n)
+{
+    int chosen = -1;
+    int latest = -1;
+    for (int i = 0; i < n->input_count; i++) {
+        const node *head = sole_producer_of(&n->inputs[i]);
+        if (head && (head->op == LYRE_OP_MATMUL || head->op == LYRE_OP_CONV) && !head->program.length &&
+            head->output.dtype == n->output.dtype && head->position > latest) {
+            chosen = i;
+            latest = head->position;
+        }
+    }
+    return chosen;
+}
+
+void fuse_tail(graph *g, node *n)
+{
+    int index = n->op == LYRE_OP_MAP && !node_is_copy(n) ? choose_head(n) : -1;
+    if (index < 0)
+        return;
+    const view *read = &n->inputs[index];
+    node *head = read->buffer->producer;
+    view output;
+    if (!to_producer_frame(read, &n->output, &output) || !node_can_write(head, &output))
+        return;
+    view carried[LYRE_MAX_INPUTS];
+    for (int i = 0; i < n->input_count; i++)
+        if (!to_producer_frame(read, &n->inputs[i], &carried[i]))
+            return;
+
+    draft d = {.g = g, .first_input = LYRE_TAIL_INPUTS, .input_count = LYRE_TAIL_INPUTS};
+    memcpy(d.inputs, head->inputs, LYRE_TAIL_INPUTS * sizeof *d.inputs);
+    int result = add_instruction(&d, (lyre_instruction){.op = LYRE_MAP_RESULT, .dtype = read->dtype});
+    add_program(&d, n->program, carried, index, result);
+    if (d.overflowed)
+        return;
+
+    /* The pair takes the map's place, where all of its operands are ready. */
+    install(&d, n);
+    n->op = head->op;
+    n->origin = head->origin;
+    n->attributes = head->attributes;
+    n->output = output;
+    drop(g, head);
+}
+
+void split_tail(graph *g, node *n)
+{
+    node *map = graph_node(g, LYRE_OP_MAP, 0, n->inputs);
+    map->origin = n->origin;
+    map->output = n->output;
+    if (map->output.buffer->producer == n)
+        map->output.buffer->producer = map;
+    n->output = graph_buffer(g, view_dense(map->output.dtype, map->output.rank, map->output.shape));
+    n->output.buffer->producer = n;
+
+    draft d = {.g = g};
+    add_program(&d, n->program, n->inputs, -1, add_operand(&d, &n->output));
+    install(&d, map);
+    graph_insert(g, map, n->next);
+    n->program = (lyre_program){0};
+    n->input_count = LYRE_TAIL_INPUTS;
+}

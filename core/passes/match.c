@@ -1,0 +1,64 @@
+/* Looking back from a view at what made it. */
+#include "passes/match.h"
+
+#include "graph/constant.h"
+
+bool match_operation(const view *v, lyre_map_op op, view *args)
+{
+    const node *n = producer_of(v);
+    if (!n || n->op != LYRE_OP_MAP || n->program.code[n->program.length - 1].op != op)
+        return false;
+    for (int i = 0; i < n->input_count; i++)
+        if (!view_reindex(v, &n->output, &n->inputs[i], &args[i]))
+            return false;
+    return true;
+}
+
+bool match_real(graph *g, const view *v, double *real)
+{
+    lyre_scalar scalar;
+    if (!dtype_is_float(v->dtype) || !constant_scalar(g, v, &scalar))
+        return false;
+    *real = scalar.real;
+    return true;
+}
+
+bool match_with_real(graph *g, const view *v, lyre_map_op op, view *x, double *real)
+{
+    view args[2];
+    if (!match_operation(v, op, args))
+        return false;
+    int orders = op == LYRE_MAP_ADD || op == LYRE_MAP_MUL ? 2 : 1;
+    for (int i = 0; i < orders; i++) {
+        if (match_real(g, &args[1 - i], real)) {
+            *x = args[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+bool match_scaling(graph *g, const view *v, view *x, double *factor)
+{
+    double real;
+    if (match_with_real(g, v, LYRE_MAP_MUL, x, &real))
+        *factor *= real;
+    else if (match_with_real(g, v, LYRE_MAP_DIV, x, &real))
+        *factor /= real;
+    else
+        return false;
+    return true;
+}
+
+bool bypass(graph *g, node *n, const view *read)
+{
+    node *producer = sole_producer_of(read);
+    view output;
+    if (!producer || !to_producer_frame(read, &n->output, &output) || !node_can_write(producer, &output))
+        return false;
+    producer->output = output;
+    if (output.buffer->producer == n)
+        output.buffer->producer = producer;
+    graph_remove(g, n);
+    return true;
+}

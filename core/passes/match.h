@@ -1,0 +1,43 @@
+/* Looking back from a view at what made it.
+ *
+ * A match gives its operands in the frame of the view that was asked about: with that view's shape,
+ * index for index. So a pattern is found whatever reshapes and transposes lie within it. */
+#ifndef LYRE_PASSES_MATCH_H
+#define LYRE_PASSES_MATCH_H
+
+#include "graph/graph.h"
+
+/* The node that computes `v` at run time, or NULL. */
+static inline node *producer_of(const view *v)
+{
+    return v->buffer && v->buffer->kind == BUFFER_TEMPORARY ? v->buffer->producer : NULL;
+}
+
+/* The same, but only if `v` shows all of its result once, and nothing else reads that. */
+static inline node *sole_producer_of(const view *v)
+{
+    return producer_of(v) && v->buffer->readers == 1 && covers_buffer(v) ? producer_of(v) : NULL;
+}
+
+/* Whether `v` is the result of a map of just `op`, whose operands then go to `args`. */
+bool match_operation(const view *v, lyre_map_op op, view *args);
+
+/* Whether `v` shows one floating-point constant. */
+bool match_real(graph *g, const view *v, double *real);
+
+/* Whether `v` is `op` of some `x` and a floating-point constant, in an order that is the same. */
+bool match_with_real(graph *g, const view *v, lyre_map_op op, view *x, double *real);
+
+/* Whether `v` is some `x` multiplied or divided by a constant, which then goes into `*factor`. */
+bool match_scaling(graph *g, const view *v, view *x, double *factor);
+
+/* Carries `operand` from the frame of `read`, which covers a node's result, to that node's. */
+static inline bool to_producer_frame(const view *read, const view *operand, view *result)
+{
+    return view_reindex(&read->buffer->producer->output, read, operand, result);
+}
+
+/* Removes `n`, and has the sole producer of its operand `read` write to its output, if it can. */
+bool bypass(graph *g, node *n, const view *read);
+
+#endif

@@ -1,0 +1,32 @@
+/* The rewrites between a graph as it was built and one that providers are offered. */
+#ifndef LYRE_PASSES_PASSES_H
+#define LYRE_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Runs all the passes below, in their order. */
+void optimize(graph *g);
+
+/* Each of these looks at one node, and rewrites the graph around it if it can. The first four
+ * expect every map to be a single operation. */
+
+void recognize_norm(graph *g, node *n);
+void recognize_activation(graph *g, node *n);
+void recognize_attention(graph *g, node *n);
+
+/* A per-channel constant added to or multiplied with a result goes into the bias or weights. */
+void fold_affine(graph *g, node *n);
+
+/* A map takes in its scalar operands, and the maps that only it reads. */
+void fuse_maps(graph *g, node *n);
+
+/* A map becomes the tail of a matmul or convolution that only it reads. */
+void fuse_tail(graph *g, node *n);
+
+/* Turns concatenations into copies, and has producers write to the copies' destinations. */
+void remove_copies(graph *g);
+
+/* Undoes fuse_tail, for a provider that cannot run the tail. */
+void split_tail(graph *g, node *n);
+
+#endif
