@@ -1,0 +1,85 @@
+"""Help, misuse and exit statuses."""
+
+import re
+import subprocess
+
+import pytest
+from cli_support import DEMO, PROGRAM, ROOT, failure, lyre
+
+COMMANDS = ["run", "inspect", "bench", "verify"]
+
+
+def test_version_is_the_headers():
+    header = (ROOT / "include/lyre/lyre.h").read_text()
+    version = re.search(r'LYRE_VERSION "(.*)"', header)[1]
+    assert lyre("--version").stdout == f"lyre {version}\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_and_the_manual_has_its_options(command):
+    assert f"  {command} " in lyre("--help").stdout
+    text = lyre(command, "--help").stdout
+    assert text == lyre("help", command).stdout
+    assert f"Examples:\n  lyre {command} " in text
+    assert max(map(len, text.splitlines())) <= 100
+
+    manual = (ROOT / "docs/cli.md").read_text()
+    for option in re.findall(r"^  (--?[a-z]+)", text, re.MULTILINE):
+        assert option in manual
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "expected a command: run, inspect"),
+        ("rnu", "did you mean 'run'?"),
+        ("benchmark", "did you mean 'bench'?"),
+        ("--verison", "did you mean '--version'?"),
+        ("--threads 2 run", "expected a command, found option '--threads'"),
+        ("run", "expected MODEL"),
+        ("verify", "expected CASE_DIR"),
+        ("inspect a b", "found also 'b'"),
+        ("run m --lables x", "did you mean '--labels'?"),
+        ("run m -top 3", "did you mean '--top'?"),
+        ("run m --backend cdua", "did you mean 'cuda'?"),
+        ("run m --precision int8", "expected fp32|tf32|fp16|bf16, found 'int8'"),
+        ("run m --json", "--json does not apply"),
+        ("run m --top", "--top needs a value"),
+        ("run m -o --top 3", "--output needs a value"),
+        ("run m --top 0", "found '0'"),
+        ("run m --top=3x", "found '3x'"),
+        ("run m --threads -1", "found '-1'"),
+        ("run m --threads 99999999999", "found '99999999999'"),
+        ("run m --strict=no", "takes no value"),
+        ("run m --mean 1,2", "one number or three"),
+        ("run m --mean 1,2,3,4", "one number or three"),
+        ("run m --std 1,0,1", "none of them 0"),
+        ("run m --scale 1/0", "found '1/0'"),
+        ("run m --crop 224", "such as 224/256"),
+        ("run m --shape x=1x", "found 'x=1x'"),
+        ("run m --shape x=-1x3", "found 'x=-1x3'"),
+        ("run m --shape x=1x1x1x1x1x1x1x1x1", "up to 8 sizes"),
+    ],
+)
+def test_misuse_is_explained(words, message):
+    text = failure(*words.split(), status=2)
+    assert message in text
+    assert "--help'" in text
+
+
+def test_a_model_in_place_of_a_command_suggests_run():
+    assert "did you mean 'lyre run " in failure(DEMO / "lenet5.onnx", status=2)
+
+
+@pytest.mark.parametrize("command", ["run", "inspect", "bench"])
+def test_a_missing_or_truncated_model_is_named(command, tmp_path):
+    assert "-absent.onnx" in failure(command, "--", "-absent.onnx")
+    cut = tmp_path / "cut.onnx"
+    cut.write_bytes((DEMO / "lenet5.onnx").read_bytes()[:5000])
+    assert "cut.onnx" in failure(command, cut)
+
+
+def test_a_full_disk_under_standard_output_is_a_failure():
+    result = subprocess.run(["sh", "-c", '"$0" --help > /dev/full', PROGRAM], capture_output=True)
+    assert result.returncode == 1
+    assert b"standard output" in result.stderr
