@@ -67,12 +67,14 @@ static void write_side(json *json, const char *key, side side)
     json_open(json, key, '[');
     const lyre_port *port;
     for (size_t i = 0; (port = side.port(side.model, i)); i++) {
-        const lyre_tensor *planned = side.planned ? &side.planned[i] : &(lyre_tensor){.rank = -1};
         json_open(json, NULL, '{');
         json_string(json, "name", port->name);
         json_string(json, "dtype", lyre_dtype_name(port->dtype));
         json_shape(json, "shape", port->rank, port->shape, port->dim_names);
-        json_shape(json, "planned_shape", planned->rank, planned->shape, NULL);
+        if (side.planned)
+            json_shape(json, "planned_shape", side.planned[i].rank, side.planned[i].shape, NULL);
+        else
+            json_string(json, "planned_shape", NULL);
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -85,8 +85,9 @@ static bool parse_shape(scope *scope, const char *text, void *field)
 
     scanner scanner = scanner_of_string(equals ? equals + 1 : text);
     do {
-        if (option.rank == LYRE_MAX_RANK || !scan_count(&scanner, &option.shape[option.rank++]))
+        if (option.rank == LYRE_MAX_RANK || !scan_count(&scanner, &option.shape[option.rank]))
             return false;
+        option.rank++;
     } while (scan_word(&scanner, "x") || scan_word(&scanner, ","));
 
     shape_options *list = field;
