@@ -1,0 +1,33 @@
+/* A model's plans, of which the most recently asked for stay compiled. Any thread may call in, and
+ * one that finds its plan never waits for another's compilation. */
+#ifndef LYRE_PLAN_CACHE_H
+#define LYRE_PLAN_CACHE_H
+
+#include "plan/plan.h"
+
+#include <pthread.h>
+
+typedef struct plan_cache {
+    const network *network;
+    int capacity;
+
+    pthread_mutex_t list_lock;
+    plan *plans; /* the most recent first */
+
+    pthread_mutex_t compile_lock; /* also guards the network's weights */
+    store store;
+} plan_cache;
+
+/* On zeroed memory. */
+void cache_init(plan_cache *cache, const network *network, int capacity);
+void cache_free(plan_cache *cache);
+
+bool plan_serves(const plan *plan, const network *network, const plan_request *request);
+
+/* Finds or compiles a plan, which stays alive until it is released. */
+lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found, lyre_error *error);
+
+/* NULL is ignored. */
+void cache_release(plan_cache *cache, plan *plan);
+
+#endif

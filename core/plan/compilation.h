@@ -1,0 +1,66 @@
+/* The stages of compiling a plan, and the state that they share. */
+#ifndef LYRE_PLAN_COMPILATION_H
+#define LYRE_PLAN_COMPILATION_H
+
+#include "plan/plan.h"
+
+/* Who runs a node. */
+typedef struct placement {
+    const lyre_provider *provider;
+    const device *device;
+    const char *declined; /* why those asked before would not */
+} placement;
+
+typedef struct compilation {
+    lyre_compiler public; /* first, so that callbacks can find the rest */
+    job job;              /* its arena goes when the compilation ends */
+    graph graph;
+    const network *network;
+    store *store;
+    plan *plan;
+
+    /* The node being prepared. */
+    const node *node;
+    const placement *placement;
+    uint32_t derived; /* bit i: its kernel does without input i */
+} compilation;
+
+/* Memory that lives as long as the plan. */
+#define PLAN_NEW(c, type, count) NEW_IN(&(c)->job, &(c)->plan->arena, type, count)
+
+/* ---- place.c -------------------------------------------------------------------------------- */
+
+/* Finds a provider for every node. The result is indexed by the nodes' positions. */
+const placement *place_nodes(compilation *c);
+
+/* ---- schedule.c ----------------------------------------------------------------------------- */
+
+/* Makes the plan's steps, with copies where data changes sides, and gives each buffer a region. */
+void schedule_steps(compilation *c, const placement *placements);
+
+/* ---- offsets.c ------------------------------------------------------------------------------ */
+
+/* Gives offsets to regions of one arena, so that those in use at one step never overlap. Returns
+ * the arena's size. */
+size_t assign_offsets(job *job, region **regions, size_t count);
+
+/* ---- constants.c ---------------------------------------------------------------------------- */
+
+/* lyre_compiler's `derive`. */
+lyre_status derive_constant(lyre_compiler *compiler, const lyre_derivation *derivation,
+                            const void **result, lyre_error *error);
+
+/* A constant's buffer as it is, in the memory of `device`, for as long as the plan lives. */
+void *hold_constant(compilation *c, const view *v, const device *device);
+
+void release_holdings(plan *plan, store *store);
+
+/* ---- describe.c ----------------------------------------------------------------------------- */
+
+lyre_step_info describe_node(compilation *c, const node *n);
+lyre_step_info describe_copy(compilation *c, const node *n, const step *copy);
+
+/* A copy that lives as long as the plan. */
+const char *plan_string(compilation *c, const char *text);
+
+#endif

@@ -1,0 +1,123 @@
+/* Getting constants to the kernels that use them, and keeping them alive as long as the plan. */
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+#include "graph/constant.h"
+#include "plan/compilation.h"
+
+#include <string.h>
+
+/* One of the two, or neither if getting it failed. */
+struct holding {
+    struct holding *next;
+    stored *entry;
+    weight *weight;
+};
+
+static struct holding *add_holding(compilation *c)
+{
+    struct holding *holding = PLAN_NEW(c, struct holding, 1);
+    holding->next = c->plan->holdings;
+    return c->plan->holdings = holding;
+}
+
+void release_holdings(plan *plan, store *store)
+{
+    for (struct holding *holding = plan->holdings; holding; holding = holding->next) {
+        if (holding->entry)
+            store_release(store, holding->entry);
+        if (holding->weight) {
+            holding->weight->pins--;
+            weight_trim(holding->weight);
+        }
+    }
+}
+
+static lyre_status fill(const stored *entry, const lyre_derivation *how, const void *constant,
+                        lyre_error *error)
+{
+    const device *device = entry->device;
+    if (device_memory(device) == LYRE_MEMORY_HOST) {
+        how->make(how->context, constant, entry->memory);
+        return LYRE_OK;
+    }
+    void *staging = block_allocate(entry->bytes);
+    if (!staging)
+        return fail_memory(error, entry->bytes);
+    how->make(how->context, constant, staging);
+    lyre_status status = device->table->upload(device->handle, entry->memory, staging, entry->bytes, error);
+    block_free(staging, entry->bytes);
+    return status;
+}
+
+static void *hold_form(compilation *c, const view *v, const device *device, uint64_t recipe,
+                       const lyre_derivation *how)
+{
+    struct holding *holding = add_holding(c);
+    holding->entry = store_find(c->store, device, recipe);
+    if (!holding->entry) {
+        const void *constant = constant_elements(&c->graph, v);
+        job_check(&c->job, store_add(c->store, device, recipe, how->bytes, &holding->entry, c->job.error));
+        job_check(&c->job, fill(holding->entry, how, constant, c->job.error));
+        holding->entry->permanent = constant_supersede(v);
+    }
+    c->plan->weight_bytes += how->bytes;
+    return holding->entry->memory;
+}
+
+static void copy_bytes(const void *size, const void *constant, void *result)
+{
+    memcpy(result, constant, *(const size_t *)size);
+}
+
+void *hold_constant(compilation *c, const view *v, const device *device)
+{
+    buffer *constant = v->buffer;
+    if (constant->weight && device_memory(device) == LYRE_MEMORY_HOST) {
+        struct holding *holding = add_holding(c);
+        constant_borrow(&c->graph, constant);
+        holding->weight = constant->weight;
+        holding->weight->pins++;
+        c->plan->weight_bytes += constant->bytes;
+        return holding->weight->tensor.data;
+    }
+    view whole = view_dense(v->dtype, 1, &constant->elements);
+    whole.buffer = constant;
+    lyre_derivation as_it_is = {.bytes = constant->bytes, .make = copy_bytes, .context = &constant->bytes};
+    return hold_form(c, &whole, device, constant->recipe, &as_it_is);
+}
+
+typedef struct deriving {
+    compilation *c;
+    const lyre_derivation *how;
+    const void *result;
+} deriving;
+
+static void derive(void *context)
+{
+    deriving *deriving = context;
+    compilation *c = deriving->c;
+    const lyre_derivation *how = deriving->how;
+    const placement *placement = c->placement;
+    if (how->input < 0 || how->input >= c->node->input_count || !is_constant(&c->node->inputs[how->input]))
+        job_fail(&c->job, LYRE_ERROR_BACKEND, "%s asked for a form of input %d, which is no constant",
+                 placement->provider->name, how->input);
+
+    const view *v = &c->node->inputs[how->input];
+    uint64_t recipe = hash_word(constant_recipe(v), (uintptr_t)placement->provider);
+    recipe = hash_bytes(hash_word(recipe, how->bytes), how->recipe, how->recipe_size);
+    deriving->result = hold_form(c, v, placement->device, recipe, how);
+    c->derived |= 1U << how->input;
+}
+
+lyre_status derive_constant(lyre_compiler *compiler, const lyre_derivation *derivation,
+                            const void **result, lyre_error *error)
+{
+    deriving deriving = {.c = (compilation *)compiler, .how = derivation};
+    job *job = &deriving.c->job;
+    lyre_status status = job_run(job, derive, &deriving);
+    if (status && error && error != job->error)
+        *error = *job->error;
+    *result = deriving.result;
+    return status;
+}

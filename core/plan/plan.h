@@ -1,0 +1,79 @@
+/* A plan: the steps that run a model for one set of input shapes. It never changes once compiled,
+ * and holds no session's addresses, so any number of sessions can run it at once. */
+#ifndef LYRE_PLAN_PLAN_H
+#define LYRE_PLAN_PLAN_H
+
+#include "graph/network.h"
+#include "plan/store.h"
+
+#include <stdatomic.h>
+
+/* A session has a table of base addresses: these, then its inputs', then its outputs'. */
+enum {
+    BASE_HOST_ARENA = LYRE_MEMORY_HOST,
+    BASE_DEVICE_ARENA = LYRE_MEMORY_DEVICE,
+    BASE_PORTS
+};
+
+/* Memory that holds one buffer, or several in turn where they are computed in place. */
+typedef struct region {
+    char *constant; /* its address, if it has a fixed one */
+    size_t base;    /* otherwise, the entry in the session's table that `offset` counts from */
+    size_t offset, bytes;
+    size_t first_step, last_step;
+} region;
+
+typedef struct address {
+    const region *region; /* NULL for none */
+    size_t offset;
+} address;
+
+static inline void *address_resolve(address at, char *const *bases)
+{
+    if (!at.region)
+        return NULL;
+    char *base = at.region->constant ? at.region->constant : bases[at.region->base];
+    return base + at.region->offset + at.offset;
+}
+
+/* A kernel, or if it has none, a copy of `bytes` between the host and the device. */
+typedef struct step {
+    const device *device;
+    lyre_kernel kernel;
+    lyre_node node;
+    address *inputs;
+    address output, scratch;
+    lyre_direction direction;
+    size_t bytes;
+    lyre_step_info info;
+} step;
+
+/* All that tells two plans of a model apart. Of each tensor only the shape and memory count. */
+typedef struct plan_request {
+    target target;
+    const lyre_tensor *inputs;
+    const lyre_memory *output_memory;
+} plan_request;
+
+typedef struct plan {
+    arena arena; /* holds all but the constants */
+    plan_request request;
+    lyre_tensor *outputs; /* with no data */
+    step *steps;
+    size_t step_count, step_room;
+    size_t arena_bytes[2]; /* by lyre_memory */
+    size_t weight_bytes;
+    struct holding *holdings; /* the constants that it keeps alive */
+
+    /* The cache's own. */
+    struct plan *next;
+    atomic_int users;
+} plan;
+
+/* The caller holds the compile lock for both of these. */
+
+lyre_status plan_compile(const network *network, store *store, const plan_request *request,
+                         plan **compiled, lyre_error *error);
+void plan_free(plan *plan, store *store);
+
+#endif

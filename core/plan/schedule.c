@@ -1,0 +1,189 @@
+/* From placed nodes to steps. A buffer may have a region on each side, host and device; a step that
+ * needs it where it is out of date is preceded by a copy. */
+#include "base/error.h"
+#include "graph/constant.h"
+#include "plan/compilation.h"
+
+#include <string.h>
+
+/* Both by lyre_memory. */
+struct residence {
+    region *regions[2];
+    bool current[2];
+};
+
+typedef struct scheduler {
+    compilation *c;
+    region **arena_regions[2];
+    size_t arena_counts[2];
+} scheduler;
+
+static size_t current_step(const scheduler *s)
+{
+    return s->c->plan->step_count;
+}
+
+static region *arena_region(scheduler *s, lyre_memory side, size_t bytes)
+{
+    region *added = PLAN_NEW(s->c, region, 1);
+    *added = (region){.base = side, .bytes = bytes, .first_step = current_step(s), .last_step = current_step(s)};
+    return s->arena_regions[side][s->arena_counts[side]++] = added;
+}
+
+static lyre_memory port_memory(const scheduler *s, const buffer *port)
+{
+    const plan_request *request = &s->c->plan->request;
+    return port->kind == BUFFER_INPUT ? request->inputs[port->port].memory : request->output_memory[port->port];
+}
+
+static struct residence *residence_of(scheduler *s, buffer *b)
+{
+    if (b->residence)
+        return b->residence;
+    b->residence = NEW(&s->c->job, struct residence, 1);
+    if (b->kind == BUFFER_INPUT || b->kind == BUFFER_OUTPUT) {
+        region *bound = b->residence->regions[port_memory(s, b)] = PLAN_NEW(s->c, region, 1);
+        bound->base = BASE_PORTS + b->port + (b->kind == BUFFER_OUTPUT ? s->c->network->input_count : 0);
+        b->residence->current[port_memory(s, b)] = b->kind == BUFFER_INPUT;
+    }
+    return b->residence;
+}
+
+/* The buffer's region on a side, which the current step uses. */
+static region *use_region(scheduler *s, buffer *b, lyre_memory side)
+{
+    region **slot = &residence_of(s, b)->regions[side];
+    if (!*slot)
+        *slot = arena_region(s, side, b->bytes);
+    (*slot)->last_step = current_step(s);
+    return *slot;
+}
+
+/* Adds a copy if the buffer is up to date only on the other side. */
+static void bring(scheduler *s, const node *n, buffer *b, lyre_memory side)
+{
+    struct residence *residence = residence_of(s, b);
+    if (residence->current[side] || !residence->current[!side])
+        return;
+    step *copy = &s->c->plan->steps[current_step(s)];
+    copy->device = s->c->plan->request.target.device;
+    copy->direction = side == LYRE_MEMORY_DEVICE ? LYRE_TO_DEVICE : LYRE_TO_HOST;
+    copy->bytes = b->bytes;
+    copy->inputs = PLAN_NEW(s->c, address, 1);
+    copy->inputs->region = use_region(s, b, !side);
+    copy->output.region = use_region(s, b, side);
+    copy->info = describe_copy(s->c, n, copy);
+    residence->current[side] = true;
+    s->c->plan->step_count++;
+}
+
+static address address_of(scheduler *s, const view *v, const device *device)
+{
+    lyre_memory side = device_memory(device);
+    region **slot = &residence_of(s, v->buffer)->regions[side];
+    if (is_constant(v) && !*slot) {
+        *slot = PLAN_NEW(s->c, region, 1);
+        (*slot)->constant = hold_constant(s->c, v, device);
+    }
+    return (address){use_region(s, v->buffer, side), v->offset * dtype_size(v->dtype)};
+}
+
+/* Lets a map overwrite an operand that nothing reads after it. */
+static void try_in_place(scheduler *s, const node *n, lyre_memory side)
+{
+    buffer *result = n->output.buffer;
+    if (n->op != LYRE_OP_MAP || result->kind != BUFFER_TEMPORARY || result->producer != n)
+        return;
+    for (const view *input = n->inputs; input < n->inputs + n->input_count; input++)
+        if (input->buffer->kind == BUFFER_TEMPORARY && input->buffer->readers == 1 &&
+            input->dtype == n->output.dtype && view_same_geometry(input, &n->output))
+            residence_of(s, result)->regions[side] = input->buffer->residence->regions[side];
+}
+
+/* The node as its kernel sees it, in the plan's memory. */
+static lyre_node keep_node(compilation *c, const node *n)
+{
+    lyre_node kept = node_public(n);
+    view *views = PLAN_NEW(c, view, n->input_count + 1);
+    for (int i = 0; i <= n->input_count; i++) {
+        views[i] = i < n->input_count ? n->inputs[i] : n->output;
+        views[i].buffer = NULL;
+    }
+    kept.inputs = views;
+    kept.outputs = views + n->input_count;
+    kept.attributes = memcpy(PLAN_NEW(c, lyre_attributes, 1), &n->attributes, sizeof n->attributes);
+    if (n->program.length)
+        kept.program.code = memcpy(PLAN_NEW(c, lyre_instruction, n->program.length), n->program.code,
+                                   n->program.length * sizeof *n->program.code);
+    return kept;
+}
+
+static void prepare_kernel(compilation *c, const node *n, const placement *placement, step *step)
+{
+    c->node = n;
+    c->placement = placement;
+    c->derived = 0;
+    c->public.device = placement->device->handle;
+    step->device = placement->device;
+    step->node = keep_node(c, n);
+    step->info = describe_node(c, n);
+    step->info.backend = placement->provider->name;
+    step->info.declined = plan_string(c, placement->declined);
+
+    lyre_kernel kernel = {0};
+    lyre_status status = placement->provider->prepare(&c->public, &step->node, &kernel, c->job.error);
+    if (status)
+        error_prepend(c->job.error, "node '%s' on %s: ", n->origin, placement->provider->name);
+    job_check(&c->job, status);
+    step->kernel = kernel;
+    step->info.kernel = kernel.name ? kernel.name : "";
+}
+
+static void schedule_node(scheduler *s, const node *n, const placement *placement)
+{
+    compilation *c = s->c;
+    lyre_memory side = device_memory(placement->device);
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i].buffer)
+            bring(s, n, n->inputs[i].buffer, side);
+    bring(s, n, n->output.buffer, side); /* other nodes may have written parts of it */
+    try_in_place(s, n, side);
+
+    step *step = &s->c->plan->steps[current_step(s)];
+    prepare_kernel(c, n, placement, step);
+    step->inputs = PLAN_NEW(c, address, n->input_count);
+    for (int i = 0; i < n->input_count; i++) {
+        if (!n->inputs[i].buffer || c->derived >> i & 1)
+            continue;
+        step->inputs[i] = address_of(s, &n->inputs[i], placement->device);
+        n->inputs[i].buffer->readers--;
+    }
+    step->output = address_of(s, &n->output, placement->device);
+    if (step->kernel.scratch_bytes)
+        step->scratch.region = arena_region(s, side, step->kernel.scratch_bytes);
+    n->output.buffer->residence->current[side] = true;
+    n->output.buffer->residence->current[!side] = false;
+    c->plan->step_count++;
+    constants_return(&c->graph);
+}
+
+void schedule_steps(compilation *c, const placement *placements)
+{
+    plan *plan = c->plan;
+    size_t nodes = 0;
+    size_t operands = 0;
+    for (const node *n = c->graph.first; n; n = n->next, nodes++)
+        operands += n->input_count + 2; /* with its output, and its scratch or last copy */
+    bool copies = device_memory(plan->request.target.device) == LYRE_MEMORY_DEVICE;
+    plan->step_room = nodes + (copies ? operands : 0);
+    plan->steps = PLAN_NEW(c, step, plan->step_room);
+
+    scheduler s = {.c = c, .arena_regions = {NEW(&c->job, region *, operands), NEW(&c->job, region *, operands)}};
+    for (const node *n = c->graph.first; n; n = n->next)
+        schedule_node(&s, n, &placements[n->position]);
+    for (const node *n = c->graph.first; n; n = n->next)
+        if (n->output.buffer->kind == BUFFER_OUTPUT)
+            bring(&s, n, n->output.buffer, port_memory(&s, n->output.buffer));
+    for (int side = 0; side < 2; side++)
+        plan->arena_bytes[side] = assign_offsets(&c->job, s.arena_regions[side], s.arena_counts[side]);
+}

@@ -1,0 +1,30 @@
+/* A model's constants in the forms that kernels use, found by recipe and shared among its plans.
+ * A zeroed store is empty and ready. The compile lock guards it. */
+#ifndef LYRE_PLAN_STORE_H
+#define LYRE_PLAN_STORE_H
+
+#include "plan/target.h"
+
+typedef struct stored {
+    struct stored *next;
+    uint64_t recipe;
+    const device *device;
+    void *memory;
+    size_t bytes;
+    int users;
+    bool permanent; /* it stands in for a weight that has been dropped */
+} stored;
+
+typedef struct store {
+    stored *buckets[1024];
+} store;
+
+/* These two give an entry with one more user. A new one's memory is still to be written. */
+stored *store_find(store *store, const device *device, uint64_t recipe);
+lyre_status store_add(store *store, const device *device, uint64_t recipe, size_t bytes,
+                      stored **added, lyre_error *error);
+
+void store_release(store *store, stored *entry);
+void store_free(store *store);
+
+#endif

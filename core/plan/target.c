@@ -1,0 +1,21 @@
+/* Memory on any device. */
+#include "plan/target.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+lyre_status device_allocate(const device *device, size_t bytes, void **memory, lyre_error *error)
+{
+    if (device->table->allocate)
+        return device->table->allocate(device->handle, bytes ? bytes : 1, memory, error);
+    *memory = block_allocate(bytes);
+    return *memory ? LYRE_OK : fail_memory(error, bytes);
+}
+
+void device_release(const device *device, void *memory, size_t bytes)
+{
+    if (!device->table->allocate)
+        block_free(memory, bytes);
+    else if (memory)
+        device->table->release(device->handle, memory);
+}

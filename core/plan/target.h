@@ -1,0 +1,38 @@
+/* What a plan is compiled for. */
+#ifndef LYRE_PLAN_TARGET_H
+#define LYRE_PLAN_TARGET_H
+
+#include "base/common.h"
+
+#include <lyre/backend.h>
+
+/* A backend's device, as one model has opened it. */
+typedef struct device {
+    struct device *next;
+    const lyre_backend *backend;
+    const lyre_device *table;
+    int index;
+    void *handle;
+    char name[160];
+} device;
+
+typedef struct target {
+    const device *device;
+    const device *cpu; /* for what the device's providers decline; it may be the same */
+    lyre_precision precision;
+    int threads;
+} target;
+
+/* The memory that a device computes in. */
+static inline lyre_memory device_memory(const device *device)
+{
+    return device->table->allocate ? LYRE_MEMORY_DEVICE : LYRE_MEMORY_HOST;
+}
+
+/* In that memory. `bytes` may be 0. */
+lyre_status device_allocate(const device *device, size_t bytes, void **memory, lyre_error *error);
+
+/* `bytes` is what was asked for. NULL is ignored. */
+void device_release(const device *device, void *memory, size_t bytes);
+
+#endif

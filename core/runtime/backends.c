@@ -1,0 +1,109 @@
+/* The process's backends: those built in, and those registered. */
+#include "runtime/backends.h"
+
+#include "base/error.h"
+#include "cpu/cpu.h"
+#include "ref/ref.h"
+#include "runtime/sized.h"
+
+#include <pthread.h>
+
+enum {
+    MAX_BACKENDS = 16,
+    MAX_PROVIDERS = 8
+};
+
+/* A backend's tables, at the sizes that this library knows. */
+typedef struct registration {
+    lyre_backend backend;
+    lyre_device device;
+    lyre_provider providers[MAX_PROVIDERS];
+    const lyre_provider *order[MAX_PROVIDERS + 1];
+} registration;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const lyre_backend *backends[MAX_BACKENDS + 1] = {&cpu_backend, &ref_backend};
+static registration registrations[MAX_BACKENDS];
+
+/* The index of the backend, or else of the NULL at the end. */
+static int index_of(const char *name)
+{
+    int index = 0;
+    while (backends[index] && strcmp(backends[index]->name, name) != 0)
+        index++;
+    return index;
+}
+
+lyre_status backend_find(const char *name, const lyre_backend **found, lyre_error *error)
+{
+    pthread_mutex_lock(&lock);
+    *found = !name || strcmp(name, "auto") == 0 ? &cpu_backend : backends[index_of(name)];
+    if (!*found) {
+        error_write(error, LYRE_ERROR_BACKEND, "there is no backend '%s'; expected auto", name);
+        for (int i = 0; backends[i]; i++)
+            error_append(error, "%s %s", backends[i + 1] ? "," : " or", backends[i]->name);
+    }
+    pthread_mutex_unlock(&lock);
+    return *found ? LYRE_OK : LYRE_ERROR_BACKEND;
+}
+
+static lyre_status check_version(uint32_t version, lyre_error *error)
+{
+    if (version == LYRE_BACKEND_ABI)
+        return LYRE_OK;
+    return fail(error, LYRE_ERROR_BACKEND,
+                "expected tables of ABI version %d, found %u; rebuild it against Lyre " LYRE_VERSION,
+                LYRE_BACKEND_ABI, version);
+}
+
+static lyre_status copy_tables(const lyre_backend *given, registration *copy, lyre_error *error)
+{
+    TRY(check_version(given->version, error));
+    if (!given->device || !given->providers)
+        return fail(error, LYRE_ERROR_BACKEND, "it needs a device and a list of providers");
+    TRY(check_version(given->device->version, error));
+    lyre_device *device = &copy->device;
+    COPY_SIZED(device, given->device);
+    if (!device->open || (device->allocate && !(device->release && device->upload && device->copy && device->wait)))
+        return fail(error, LYRE_ERROR_BACKEND, "its device lacks a function that it needs");
+
+    for (int i = 0; given->providers[i]; i++) {
+        if (i == MAX_PROVIDERS)
+            return fail(error, LYRE_ERROR_LIMIT, "expected at most %d providers", MAX_PROVIDERS);
+        TRY(check_version(given->providers[i]->version, error));
+        lyre_provider *provider = &copy->providers[i];
+        COPY_SIZED(provider, given->providers[i]);
+        if (!provider->name || !provider->decline || !provider->prepare)
+            return fail(error, LYRE_ERROR_BACKEND, "its provider %d lacks a name or a function", i);
+        copy->order[i] = provider;
+    }
+    COPY_SIZED(&copy->backend, given);
+    copy->backend.device = device;
+    copy->backend.providers = copy->order;
+    return LYRE_OK;
+}
+
+static lyre_status add_backend(const lyre_backend *backend, lyre_error *error)
+{
+    int index = index_of(backend->name);
+    if (backends[index] || strcmp(backend->name, "auto") == 0)
+        return fail(error, LYRE_ERROR_ARGUMENT, "the name is taken");
+    if (index == MAX_BACKENDS)
+        return fail(error, LYRE_ERROR_LIMIT, "expected at most %d backends", MAX_BACKENDS);
+    registrations[index] = (registration){0};
+    TRY(copy_tables(backend, &registrations[index], error));
+    backends[index] = &registrations[index].backend;
+    return LYRE_OK;
+}
+
+lyre_status lyre_register_backend(const lyre_backend *backend, lyre_error *error)
+{
+    if (!backend || !backend->name)
+        return fail(error, LYRE_ERROR_ARGUMENT, "lyre_register_backend needs a backend with a name");
+    pthread_mutex_lock(&lock);
+    lyre_status status = add_backend(backend, error);
+    pthread_mutex_unlock(&lock);
+    if (status)
+        error_prepend(error, "cannot register the backend '%s': ", backend->name);
+    return status;
+}

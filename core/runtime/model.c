@@ -1,0 +1,147 @@
+/* Loading, describing and freeing models. */
+#include "runtime/model.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "onnx/onnx.h"
+#include "runtime/sized.h"
+
+#include <stdlib.h>
+
+enum {
+    DEFAULT_MAX_PLANS = 64
+};
+
+const char *lyre_version(void)
+{
+    return LYRE_VERSION;
+}
+
+/* From `path`, or if that is NULL, from `bytes`. */
+static lyre_status load(const char *path, const void *bytes, size_t size, const lyre_model_options *given,
+                        lyre_model **loaded, lyre_error *error)
+{
+    double start = clock_seconds();
+    lyre_model_options options = {0};
+    TRY(read_options(&options, sizeof options, given, "lyre_model_options", error));
+    if (options.max_plans < 0)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected max_plans of 0 or more, found %d", options.max_plans);
+
+    lyre_model *model = calloc(1, sizeof *model);
+    if (!model)
+        return fail_memory(error, sizeof *model);
+    network *network = &model->network;
+    model->users = 1;
+    pthread_mutex_init(&model->device_lock, NULL);
+    cache_init(&model->cache, network, options.max_plans ? options.max_plans : DEFAULT_MAX_PLANS);
+
+    lyre_error unwanted;
+    error = error ? error : &unwanted;
+    lyre_status status = path ? onnx_load_file(network, path, options.data_folder, error)
+                              : onnx_load_memory(network, bytes, size, options.data_folder, error);
+    if (status) {
+        lyre_model_free(model);
+        return status;
+    }
+    log_message(LYRE_LOG_DETAIL, "loaded %zu nodes and %.1f MB of weights in %.1f ms", network->info.node_count,
+                1e-6 * (double)network->info.weight_bytes, 1e3 * (clock_seconds() - start));
+    *loaded = model;
+    return LYRE_OK;
+}
+
+lyre_status lyre_model_load(const char *path, lyre_model **model, lyre_error *error)
+{
+    return lyre_model_load_with(path, NULL, model, error);
+}
+
+lyre_status lyre_model_load_with(const char *path, const lyre_model_options *options, lyre_model **model,
+                                 lyre_error *error)
+{
+    if (model)
+        *model = NULL;
+    if (!path || !model)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a path and a place for the model, found NULL");
+    return load(path, NULL, 0, options, model, error);
+}
+
+lyre_status lyre_model_load_memory(const void *bytes, size_t size, const lyre_model_options *options,
+                                   lyre_model **model, lyre_error *error)
+{
+    if (model)
+        *model = NULL;
+    if (!bytes || !model)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected bytes and a place for the model, found NULL");
+    return load(NULL, bytes, size, options, model, error);
+}
+
+void lyre_model_free(lyre_model *model)
+{
+    if (!model || --model->users)
+        return;
+    cache_free(&model->cache);
+    while (model->devices) {
+        device *first = model->devices;
+        model->devices = first->next;
+        if (first->table->close)
+            first->table->close(first->handle);
+        free(first);
+    }
+    pthread_mutex_destroy(&model->device_lock);
+    network_free(&model->network);
+    free(model);
+}
+
+static lyre_status find_or_open(device **link, const lyre_backend *backend, int index, const device **opened,
+                                lyre_error *error)
+{
+    while (*link && ((*link)->backend != backend || (*link)->index != index))
+        link = &(*link)->next;
+    if (!*link) {
+        device *added = malloc(sizeof *added);
+        if (!added)
+            return fail_memory(error, sizeof *added);
+        *added = (device){.backend = backend, .table = backend->device, .index = index};
+        lyre_status status = added->table->open(index, &added->handle, added->name, sizeof added->name, error);
+        if (status) {
+            free(added);
+            return status;
+        }
+        *link = added;
+    }
+    *opened = *link;
+    return LYRE_OK;
+}
+
+lyre_status model_open_device(lyre_model *model, const lyre_backend *backend, int index,
+                              const device **opened, lyre_error *error)
+{
+    pthread_mutex_lock(&model->device_lock);
+    lyre_status status = find_or_open(&model->devices, backend, index, opened, error);
+    pthread_mutex_unlock(&model->device_lock);
+    return status;
+}
+
+size_t lyre_model_input_count(const lyre_model *model)
+{
+    return model ? model->network.input_count : 0;
+}
+
+const lyre_port *lyre_model_input(const lyre_model *model, size_t index)
+{
+    return index < lyre_model_input_count(model) ? &model->network.inputs[index] : NULL;
+}
+
+size_t lyre_model_output_count(const lyre_model *model)
+{
+    return model ? model->network.output_count : 0;
+}
+
+const lyre_port *lyre_model_output(const lyre_model *model, size_t index)
+{
+    return index < lyre_model_output_count(model) ? &model->network.outputs[index] : NULL;
+}
+
+const lyre_model_info *lyre_model_describe(const lyre_model *model)
+{
+    return model ? &model->network.info : NULL;
+}

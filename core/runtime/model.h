@@ -1,0 +1,19 @@
+/* A loaded model, as its sessions see it. */
+#ifndef LYRE_RUNTIME_MODEL_H
+#define LYRE_RUNTIME_MODEL_H
+
+#include "plan/cache.h"
+
+struct lyre_model {
+    atomic_int users; /* the caller's handle, and each session */
+    network network;
+    plan_cache cache;
+    pthread_mutex_t device_lock;
+    device *devices;
+};
+
+/* Opens each device once, and keeps it open as long as the model lives. */
+lyre_status model_open_device(lyre_model *model, const lyre_backend *backend, int index,
+                              const device **opened, lyre_error *error);
+
+#endif

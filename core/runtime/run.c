@@ -1,0 +1,117 @@
+/* Running a plan's steps. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "runtime/session.h"
+
+lyre_status session_settle(lyre_session *session, lyre_error *error)
+{
+    if (!session->queued)
+        return LYRE_OK;
+    session->queued = false;
+    lyre_status status = session->target.device->table->wait(session->stream, error);
+    if (status)
+        session->state = SESSION_UNPREPARED;
+    return status;
+}
+
+static lyre_status launch(lyre_session *session, const step *step, lyre_error *error)
+{
+    void *stream = step->device == session->target.device ? session->stream : session->cpu_stream;
+    void *output = address_resolve(step->output, session->bases);
+    if (!step->kernel.run)
+        return step->device->table->copy(stream, step->direction, output,
+                                         address_resolve(step->inputs[0], session->bases), step->bytes, error);
+
+    void *inputs[LYRE_MAX_INPUTS];
+    for (int i = 0; i < step->node.input_count; i++)
+        inputs[i] = address_resolve(step->inputs[i], session->bases);
+    lyre_launch launch = {.node = &step->node,
+                          .state = step->kernel.state,
+                          .inputs = inputs,
+                          .outputs = &output,
+                          .scratch = address_resolve(step->scratch, session->bases),
+                          .stream = stream};
+    return step->kernel.run(&launch, error);
+}
+
+static lyre_status run_step(lyre_session *session, const step *step, lyre_error *error)
+{
+    if (device_memory(step->device) == LYRE_MEMORY_HOST)
+        TRY(session_settle(session, error));
+    else
+        session->queued = true;
+    lyre_status status = launch(session, step, error);
+    if (status)
+        error_prepend(error, "node '%s' (%s): ", step->info.node, step->info.op);
+    return status;
+}
+
+static lyre_status run_steps(lyre_session *session, lyre_error *error)
+{
+    const plan *plan = session->plan;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        double start = session->options.profile ? clock_seconds() : 0;
+        TRY(run_step(session, &plan->steps[i], error));
+        if (session->options.profile) {
+            TRY(session_settle(session, error));
+            ((double *)session->seconds.memory)[i] += clock_seconds() - start;
+        }
+    }
+    session->info.profiled_runs += session->options.profile;
+    return LYRE_OK;
+}
+
+static lyre_status check_inputs_bound(const lyre_session *session, lyre_error *error)
+{
+    for (size_t i = 0; i < session->network->input_count; i++) {
+        const lyre_tensor *input = &session->inputs[i];
+        const lyre_port *port = &session->network->inputs[i];
+        if (!input->data && (!input->dtype || input->bytes))
+            return fail(error, LYRE_ERROR_INPUT, "input '%s': expected %s data of shape %s, found none", port->name,
+                        lyre_dtype_name(port->dtype),
+                        port->rank < 0 ? "?" : shape_format(port->rank, port->shape, port->dim_names).text);
+    }
+    return LYRE_OK;
+}
+
+static void notify(void (*hook)(void *stream), void *stream)
+{
+    if (hook && stream)
+        hook(stream);
+}
+
+static lyre_status enqueue(lyre_session *session, lyre_error *error)
+{
+    session->state = SESSION_UNPREPARED;
+    TRY(check_inputs_bound(session, error));
+    TRY(session_prepare(session, error));
+
+    const target *target = &session->target;
+    notify(target->device->table->enter, session->stream);
+    notify(target->cpu->table->enter, session->cpu_stream);
+    lyre_status status = run_steps(session, error);
+    notify(target->cpu->table->leave, session->cpu_stream);
+    notify(target->device->table->leave, session->stream);
+    if (status) /* the caller must get its buffers back */
+        session_settle(session, &(lyre_error){0});
+    session->state = status ? SESSION_UNPREPARED : SESSION_RAN;
+    return status;
+}
+
+lyre_status lyre_session_enqueue(lyre_session *session, lyre_error *error)
+{
+    return session ? enqueue(session, ERROR_OR_SPARE(error)) : fail_null(error);
+}
+
+lyre_status lyre_session_wait(lyre_session *session, lyre_error *error)
+{
+    return session ? session_settle(session, ERROR_OR_SPARE(error)) : fail_null(error);
+}
+
+lyre_status lyre_session_run(lyre_session *session, lyre_error *error)
+{
+    if (!session)
+        return fail_null(error);
+    TRY(lyre_session_enqueue(session, error));
+    return lyre_session_wait(session, error);
+}

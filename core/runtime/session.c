@@ -1,0 +1,145 @@
+/* Creating, describing and freeing sessions. */
+#include "runtime/session.h"
+
+#include "base/log.h"
+#include "base/processor.h"
+#include "cpu/cpu.h"
+#include "runtime/backends.h"
+#include "runtime/sized.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_THREADS = 1024
+};
+
+static lyre_status check_options(lyre_session_options *options, lyre_error *error)
+{
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected 0 to %d threads, found %d", MAX_THREADS, options->threads);
+    if ((unsigned)options->precision > LYRE_PRECISION_BF16)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a lyre_precision, found %d", options->precision);
+    if (options->device < 0)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a device index of 0 or more, found %d", options->device);
+    options->size = sizeof *options;
+    if (!options->threads)
+        options->threads = processor_count();
+    return LYRE_OK;
+}
+
+static lyre_status choose_target(lyre_session *session, lyre_error *error)
+{
+    lyre_session_options *options = &session->options;
+    target *target = &session->target;
+    const lyre_backend *backend;
+    TRY(backend_find(options->backend, &backend, error));
+    options->backend = backend->name;
+    TRY(model_open_device(session->model, backend, options->device, &target->device, error));
+    TRY(model_open_device(session->model, &cpu_backend, 0, &target->cpu, error));
+    target->threads = options->threads;
+    target->precision = options->precision;
+    if (target->device == target->cpu) {
+        if (options->precision > LYRE_PRECISION_FP32)
+            log_message(LYRE_LOG_WARNING, "the CPU has no lower precision, and computes in fp32");
+        target->precision = LYRE_PRECISION_FP32;
+    }
+    return LYRE_OK;
+}
+
+static lyre_status start(lyre_session *session, const lyre_session_options *options, lyre_error *error)
+{
+    TRY(read_options(&session->options, sizeof session->options, options, "lyre_session_options", error));
+    TRY(check_options(&session->options, error));
+    TRY(choose_target(session, error));
+
+    size_t inputs = session->network->input_count;
+    size_t outputs = session->network->output_count;
+    session->inputs = calloc(inputs + 1, sizeof *session->inputs);
+    session->outputs = calloc(outputs, sizeof *session->outputs);
+    session->output_memory = calloc(outputs, sizeof *session->output_memory);
+    session->bases = (char **)calloc(BASE_PORTS + inputs + outputs, sizeof *session->bases);
+    if (!session->inputs || !session->outputs || !session->output_memory || !session->bases)
+        return fail_memory(error, (inputs + outputs) * sizeof *session->outputs);
+
+    const device *device = session->target.device;
+    if (device->table->create_stream)
+        TRY(device->table->create_stream(device->handle, &session->options, &session->stream, error));
+    int threads = session->options.threads;
+    session->info = (lyre_session_info){.backend = device->backend->name, .device = device->name, .threads = threads};
+    if (device == session->target.cpu)
+        log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s", device->name, threads, threads == 1 ? "" : "s");
+    else
+        log_message(LYRE_LOG_NOTICE, "%s: %s", device->backend->name, device->name);
+    return LYRE_OK;
+}
+
+lyre_status lyre_session_create(lyre_model *model, const lyre_session_options *options,
+                                lyre_session **session, lyre_error *error)
+{
+    if (session)
+        *session = NULL;
+    if (!model || !session)
+        return fail_null(error);
+    lyre_session *created = calloc(1, sizeof *created);
+    if (!created)
+        return fail_memory(error, sizeof *created);
+    model->users++;
+    created->model = model;
+    created->network = &model->network;
+    lyre_status status = start(created, options, ERROR_OR_SPARE(error));
+    if (status)
+        lyre_session_free(created);
+    else
+        *session = created;
+    return status;
+}
+
+static void release(const lyre_session *session, lyre_memory memory, reservation reservation)
+{
+    if (reservation.memory)
+        device_release(session_device(session, memory), reservation.memory, reservation.bytes);
+}
+
+static void destroy_stream(const device *device, void *stream)
+{
+    if (stream && device->table->destroy_stream)
+        device->table->destroy_stream(stream);
+}
+
+void lyre_session_free(lyre_session *session)
+{
+    if (!session)
+        return;
+    session_settle(session, &(lyre_error){0});
+    destroy_stream(session->target.device, session->stream);
+    destroy_stream(session->target.cpu, session->cpu_stream);
+    for (size_t i = 0; session->outputs && i < session->network->output_count; i++) {
+        release(session, LYRE_MEMORY_HOST, session->outputs[i].own);
+        release(session, LYRE_MEMORY_HOST, session->outputs[i].spare);
+    }
+    release(session, LYRE_MEMORY_HOST, session->seconds);
+    release(session, LYRE_MEMORY_HOST, session->arenas[LYRE_MEMORY_HOST]);
+    release(session, LYRE_MEMORY_DEVICE, session->arenas[LYRE_MEMORY_DEVICE]);
+    cache_release(&session->model->cache, session->plan);
+    lyre_model_free(session->model);
+    free(session->inputs);
+    free(session->outputs);
+    free(session->output_memory);
+    free((void *)session->bases);
+    free(session);
+}
+
+const lyre_session_info *lyre_session_describe(lyre_session *session)
+{
+    return session ? &session->info : NULL;
+}
+
+const lyre_step_info *lyre_session_step(lyre_session *session, size_t index)
+{
+    if (!session || index >= session->info.step_count)
+        return NULL;
+    session->step_info = session->plan->steps[index].info;
+    if (session->options.profile)
+        session->step_info.seconds = ((const double *)session->seconds.memory)[index];
+    return &session->step_info;
+}
