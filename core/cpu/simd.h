@@ -1,0 +1,86 @@
+/* The inner loops, which simd/ provides once for each instruction set. They know nothing of nodes
+ * or threads, never touch memory outside their operands, and count strides in elements. */
+#ifndef LYRE_CPU_SIMD_H
+#define LYRE_CPU_SIMD_H
+
+#include "base/common.h"
+
+#include <lyre/backend.h>
+
+/* Where rows of sums go: y = clamp(sum + bias + addend, low, high). */
+typedef struct destination {
+    float *y;
+    int64_t stride;
+    const float *bias;   /* one per column, or NULL */
+    const float *addend; /* or NULL */
+    int64_t addend_stride;
+    float low, high;
+} destination;
+
+/* Some rows of A times one panel of B. A row comes in segments, each reached by its own pointer,
+ * which is how a convolution reads its input in place. */
+typedef struct strip {
+    const float *const *pointers; /* [segment * rows + row] */
+    int64_t rows, segments;
+    int64_t skip, depth; /* the part of each segment to use */
+    const float *panel;  /* [segment][depth][columns, rounded up to whole vectors] */
+    int64_t columns;
+    bool accumulate;   /* start from what y holds, in place of the bias */
+    const float *next; /* the panel that will be needed after this one, to prefetch */
+    destination to;
+} strip;
+
+typedef enum span_kind {
+    SPAN_WEIGHTED,
+    SPAN_MEAN,
+    SPAN_MAX
+} span_kind;
+
+typedef struct span_tap {
+    const float *x;       /* for the first pixel */
+    const float *weights; /* one per channel */
+} span_tap;
+
+/* A run of output pixels whose windows have the same taps, with each channel on its own. */
+typedef struct span {
+    span_kind kind;
+    const span_tap *taps;
+    int64_t tap_count, pixels, channels;
+    int64_t step;  /* from one pixel's inputs to the next's */
+    float divisor; /* of a mean */
+    destination to;
+} span;
+
+/* A two-dimensional part of an operand. */
+typedef struct sheet {
+    void *data;
+    lyre_dtype dtype;
+    int64_t row_stride, column_stride;
+} sheet;
+
+typedef struct simd_kernels {
+    const char *name;
+    int lanes;
+    int tile_rows, panel_width;
+
+    void (*multiply)(const strip *strip);
+    void (*slide)(const span *span);
+
+    /* Runs a program in fp32. In a tail, the output holds the node's result to begin with. */
+    void (*evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output,
+                     int64_t rows, int64_t columns);
+
+    /* These two may work in place. Softmax returns false if the row is NaN. */
+    bool (*softmax)(const float *x, float *y, int64_t n, bool log);
+    void (*normalize)(const float *x, float *y, int64_t n, const float *scale, const float *bias,
+                      float epsilon);
+
+    /* Reduces one row; and each of `columns` columns, over `n` rows. */
+    float (*reduce_row)(lyre_reduction kind, const float *x, int64_t n);
+    void (*reduce_columns)(lyre_reduction kind, const float *x, int64_t n, int64_t stride, float *y,
+                           int64_t columns);
+} simd_kernels;
+
+extern const simd_kernels plain_kernels, avx2_kernels, avx512_kernels;
+
+#endif

@@ -1,0 +1,43 @@
+/* AVX2 with FMA; see plain.h. A tile's 12 sums leave 4 registers for its operands. */
+#include <immintrin.h>
+
+#define LANES 8
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
+
+typedef __m256 vec;
+
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE __m256i first_lanes(int count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+INLINE vec load_part(const float *from, int count)
+{
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+INLINE void store_part(float *to, vec v, int count)
+{
+    _mm256_maskstore_ps(to, first_lanes(count), v);
+}
+
+INLINE vec at_least(vec bound, vec x)
+{
+    return _mm256_max_ps(bound, x);
+}
+
+INLINE vec at_most(vec bound, vec x)
+{
+    return _mm256_min_ps(bound, x);
+}
+
+INLINE vec square_root(vec x)
+{
+    return _mm256_sqrt_ps(x);
+}

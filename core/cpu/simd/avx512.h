@@ -1,0 +1,43 @@
+/* AVX-512F; see plain.h. A tile's 24 sums leave 8 registers for its operands. */
+#include <immintrin.h>
+
+#define LANES 16
+#define TILE_ROWS 6
+#define TILE_VECTORS 4
+
+typedef __m512 vec;
+
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE __mmask16 first_lanes(int count)
+{
+    return (__mmask16)((1U << count) - 1);
+}
+
+INLINE vec load_part(const float *from, int count)
+{
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+INLINE void store_part(float *to, vec v, int count)
+{
+    _mm512_mask_storeu_ps(to, first_lanes(count), v);
+}
+
+INLINE vec at_least(vec bound, vec x)
+{
+    return _mm512_max_ps(bound, x);
+}
+
+INLINE vec at_most(vec bound, vec x)
+{
+    return _mm512_min_ps(bound, x);
+}
+
+INLINE vec square_root(vec x)
+{
+    return _mm512_sqrt_ps(x);
+}

@@ -1,0 +1,221 @@
+/* The interpreter of elementwise programs. It works on a patch of a few hundred elements at a time,
+ * which stays in L1 and makes the cost of dispatch small. Every value is a float; a bool is 0 or 1. */
+#include "base/dtype.h"
+#include "cpu/simd/functions.h"
+
+#include <stdalign.h>
+
+enum {
+    PATCH = 256,
+    TRANSPOSED_COLUMNS = 16 /* a square patch uses whole cache lines in both directions */
+};
+
+typedef struct patch {
+    int64_t row, column; /* where it starts */
+    int64_t rows, columns;
+} patch;
+
+static int64_t start_of(const sheet *s, const patch *p)
+{
+    return p->row * s->row_stride + p->column * s->column_stride;
+}
+
+/* The patch's own memory, if it can serve as a register. */
+static float *in_place(const sheet *s, const patch *p)
+{
+    bool dense = s->column_stride == 1 && (p->rows == 1 || s->row_stride == p->columns);
+    bool suits = s->dtype == LYRE_F32 && dense && p->rows * p->columns % LANES == 0;
+    return suits ? (float *)s->data + start_of(s, p) : NULL;
+}
+
+static void move_floats(float *to, int64_t to_row, int64_t to_column, const float *from, int64_t from_row,
+                        int64_t from_column, int64_t rows, int64_t columns)
+{
+    if (to_column == 1 && from_column == 1) {
+        for (int64_t r = 0; r < rows; r++)
+            for (int64_t c = 0; c < columns; c += LANES)
+                store_up_to(to + r * to_row + c, load_up_to(from + r * from_row + c, columns - c), columns - c);
+    } else if (to_column == 1 && from_column == 0) {
+        for (int64_t r = 0; r < rows; r++)
+            for (int64_t c = 0; c < columns; c += LANES)
+                store_up_to(to + r * to_row + c, splat(from[r * from_row]), columns - c);
+    } else {
+        for (int64_t r = 0; r < rows; r++)
+            for (int64_t c = 0; c < columns; c++)
+                to[r * to_row + c * to_column] = from[r * from_row + c * from_column];
+    }
+}
+
+static float to_float(lyre_dtype dtype, lyre_scalar value)
+{
+    return (float)scalar_cast(dtype, LYRE_F32, value).real;
+}
+
+static const float *read_patch(const sheet *s, const patch *p, float *spare)
+{
+    if (in_place(s, p))
+        return in_place(s, p);
+    int64_t start = start_of(s, p);
+    int64_t count = p->rows * p->columns;
+    store(spare + (count - 1) / LANES * LANES, splat(0));
+    if (s->dtype == LYRE_F32) {
+        move_floats(spare, p->columns, 1, (float *)s->data + start, s->row_stride, s->column_stride, p->rows, p->columns);
+        return spare;
+    }
+    for (int64_t r = 0; r < p->rows; r++) {
+        for (int64_t c = 0; c < p->columns; c++) {
+            int64_t at = start + r * s->row_stride + c * s->column_stride;
+            float *to = &spare[r * p->columns + c];
+            if (s->dtype == LYRE_BOOL)
+                *to = ((const uint8_t *)s->data)[at] ? 1 : 0;
+            else if (s->dtype == LYRE_U8)
+                *to = ((const uint8_t *)s->data)[at];
+            else
+                *to = to_float(s->dtype, scalar_load(s->dtype, s->data, at));
+        }
+    }
+    return spare;
+}
+
+static void write_patch(const sheet *s, const patch *p, const float *from)
+{
+    int64_t start = start_of(s, p);
+    if (s->dtype == LYRE_F32) {
+        move_floats((float *)s->data + start, s->row_stride, s->column_stride, from, p->columns, 1, p->rows, p->columns);
+        return;
+    }
+    for (int64_t r = 0; r < p->rows; r++) {
+        for (int64_t c = 0; c < p->columns; c++, from++) {
+            int64_t at = start + r * s->row_stride + c * s->column_stride;
+            if (s->dtype == LYRE_BOOL)
+                ((uint8_t *)s->data)[at] = *from != 0;
+            else
+                scalar_store(s->dtype, s->data, at, scalar_of(s->dtype, *from));
+        }
+    }
+}
+
+INLINE vec truth(mask holds)
+{
+    return (vec)(holds & (mask)splat(1));
+}
+
+/* What has no vector form. */
+static float apply_to_one(const lyre_instruction *instruction, float a, float b)
+{
+    switch (instruction->op) {
+    case LYRE_MAP_LOG:
+        return logf(a);
+    case LYRE_MAP_SIN:
+        return sinf(a);
+    case LYRE_MAP_COS:
+        return cosf(a);
+    case LYRE_MAP_POW:
+        return powf(a, b);
+    default:
+        return to_float(instruction->dtype, scalar_of(instruction->dtype, a));
+    }
+}
+
+#define CASE(op, expression) \
+    case LYRE_MAP_##op: \
+        for (int64_t i = 0; i < count; i += LANES) { \
+            __attribute__((unused)) vec a = load(first + i), b = load(second + i), c = load(third + i); \
+            store(y + i, expression); \
+        } \
+        return;
+
+static void apply(const lyre_instruction *instruction, const float *const *values, float *y, int64_t count)
+{
+    const float *first = values[instruction->args[0]];
+    const float *second = values[instruction->args[1]];
+    const float *third = values[instruction->args[2]];
+    switch (instruction->op) {
+        CASE(NEG, -a)
+        CASE(ABS, magnitude(a))
+        CASE(NOT, 1 - a)
+        CASE(IS_NAN, truth(is_nan(a)))
+        CASE(FLOOR, round_down(a))
+        CASE(CEIL, -round_down(-a))
+        CASE(ROUND, nearest_integer(a))
+        CASE(SQRT, square_root(a))
+        CASE(EXP, exponential(a))
+        CASE(TANH, hyperbolic_tangent(a))
+        CASE(ERF, error_function(a))
+        CASE(SIGMOID, sigmoid(a))
+        CASE(SILU, a * sigmoid(a))
+        CASE(GELU, gelu(a))
+        CASE(ADD, a + b)
+        CASE(SUB, a - b)
+        CASE(MUL, a * b)
+        CASE(DIV, a / b)
+        CASE(MIN, least(a, b))
+        CASE(MAX, greatest(a, b))
+        CASE(EQUAL, truth(a == b))
+        CASE(LESS, truth(a < b))
+        CASE(LESS_EQUAL, truth(a <= b))
+        CASE(AND, a * b)
+        CASE(OR, at_least(a, b))
+        CASE(SELECT, choose(a != 0, b, c))
+    default:
+        for (int64_t i = 0; i < round_up(count, LANES); i++)
+            y[i] = apply_to_one(instruction, first[i], second[i]);
+    }
+}
+
+typedef struct machine {
+    const lyre_program *program;
+    const sheet *inputs, *output;
+    alignas(vec) float registers[LYRE_MAX_INSTRUCTIONS][PATCH];
+} machine;
+
+static void evaluate_patch(machine *m, const patch *p)
+{
+    const float *values[LYRE_MAX_INSTRUCTIONS];
+    const float *result = values[0] = m->registers[0];
+    float *direct = in_place(m->output, p);
+    for (int i = 0; i < m->program->length; i++) {
+        const lyre_instruction *instruction = &m->program->code[i];
+        float *own = m->registers[i];
+        if (instruction->op == LYRE_MAP_INPUT) {
+            result = read_patch(&m->inputs[instruction->value.integer], p, own);
+        } else if (instruction->op == LYRE_MAP_RESULT) {
+            result = read_patch(m->output, p, own);
+        } else if (instruction->op == LYRE_MAP_CONSTANT) {
+            result = own;
+        } else if (instruction->op == LYRE_MAP_CAST && instruction->dtype == LYRE_F32) {
+            result = values[instruction->args[0]];
+        } else {
+            result = own = direct && i == m->program->length - 1 ? direct : own;
+            apply(instruction, values, own, p->rows * p->columns);
+        }
+        values[i] = result;
+    }
+    if (result != direct)
+        write_patch(m->output, p, result);
+}
+
+void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output, int64_t rows, int64_t columns)
+{
+    machine m;
+    m.program = program;
+    m.inputs = inputs;
+    m.output = output;
+    int64_t width = min64(columns, PATCH);
+    for (int i = 0; i < program->length; i++) {
+        const lyre_instruction *instruction = &program->code[i];
+        const sheet *input = instruction->op == LYRE_MAP_INPUT ? &inputs[instruction->value.integer] : NULL;
+        if (input && input->column_stride > 1 && input->row_stride == 1)
+            width = min64(width, max64(TRANSPOSED_COLUMNS, PATCH / rows));
+        if (instruction->op == LYRE_MAP_CONSTANT) {
+            vec constant = splat(to_float(instruction->dtype, instruction->value));
+            for (int j = 0; j < PATCH; j += LANES)
+                store(m.registers[i] + j, constant);
+        }
+    }
+
+    int64_t height = PATCH / width;
+    for (int64_t row = 0; row < rows; row += height)
+        for (int64_t column = 0; column < columns; column += width)
+            evaluate_patch(&m, &(patch){row, column, min64(height, rows - row), min64(width, columns - column)});
+}

@@ -1,0 +1,103 @@
+/* Transcendental functions on vectors, to a few units in the last place. NaN passes through. */
+#ifndef LYRE_CPU_SIMD_FUNCTIONS_H
+#define LYRE_CPU_SIMD_FUNCTIONS_H
+
+#include "cpu/simd/vector.h"
+
+/* Adding this to a small float leaves its nearest integer in the low bits. */
+#define ROUNDER 0x1.8p23F
+
+typedef uint32_t bits __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec polynomial(vec x, const float *coefficients, int count)
+{
+    vec sum = splat(coefficients[count - 1]);
+    UNROLL
+    for (int i = count - 2; i >= 0; i--)
+        sum = multiply_add(sum, x, splat(coefficients[i]));
+    return sum;
+}
+
+/* With the coefficients from the constant term up. */
+#define POLYNOMIAL(x, ...) \
+    polynomial(x, (const float[]){__VA_ARGS__}, COUNT_OF(((const float[]){__VA_ARGS__})))
+
+/* 2^f for |f| <= 1/2: a minimax fit, with a relative error of 2e-9. */
+INLINE vec exp2_fraction(vec f)
+{
+    return POLYNOMIAL(f, 1, 0.693147203F, 0.240226479F, 0.0555033246F, 0.00961843736F,
+                      0.00133988789F, 0.000153533733F);
+}
+
+/* 2^n, given n + ROUNDER for n from -127, which gives 0, to 127. */
+INLINE vec power_of_two(vec shifted)
+{
+    return (vec)(((bits)shifted + 127) << 23);
+}
+
+INLINE vec exponential(vec x)
+{
+    x = at_most(splat(89), at_least(splat(-88), x));
+    vec n = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER)) - ROUNDER;
+    /* ln 2 in two parts, of which the first times n is exact. */
+    vec rest = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x));
+    vec fraction = exp2_fraction(rest * (float)M_LOG2E);
+    vec most = at_most(splat(127), n);
+    return fraction * (n - most + 1) * power_of_two(most + ROUNDER);
+}
+
+INLINE vec sigmoid(vec x)
+{
+    return 1 / (1 + exponential(-x));
+}
+
+/* Where the closed forms below lose digits to cancellation, Taylor series take over. */
+#define SERIES_LIMIT 0.25F
+
+INLINE vec hyperbolic_tangent(vec x)
+{
+    vec t = magnitude(x);
+    vec series = x * POLYNOMIAL(x * x, 1, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+    return choose(t < SERIES_LIMIT, series, with_sign_of(1 - 2 / (1 + exponential(t + t)), x));
+}
+
+#define NORMAL_TAIL_END 6.5F
+
+/* The normal distribution's mass beyond t, for t from 0 to NORMAL_TAIL_END: a minimax fit of its
+ * logarithm, weighted so that the mass, and t times it, are within 3e-8. */
+INLINE vec normal_tail(vec t)
+{
+    vec logarithm = POLYNOMIAL(t, -1, -1.15110779F, -0.459178415F, -0.052605899F, 0.00724568606F,
+                               -0.000291859198F, -0.000116593626F, 2.37409764e-05F, -1.457087e-06F);
+    vec shifted = logarithm + ROUNDER;
+    return exp2_fraction(logarithm - (shifted - ROUNDER)) * power_of_two(shifted);
+}
+
+INLINE vec error_function(vec x)
+{
+    vec t = magnitude(x);
+    vec series = x * (float)M_2_SQRTPI * POLYNOMIAL(x * x, 1, -1.0F / 3, 1.0F / 10, -1.0F / 42);
+    vec tail = normal_tail(at_most(splat(NORMAL_TAIL_END), t * (float)M_SQRT2));
+    return choose(t < SERIES_LIMIT, series, with_sign_of(1 - 2 * tail, x));
+}
+
+INLINE vec gelu(vec x)
+{
+    vec t = at_most(splat(NORMAL_TAIL_END), magnitude(x));
+    return multiply_add(-t, normal_tail(t), at_least(splat(0), x));
+}
+
+/* Halves to even. Floats from 2^23 on are whole already. */
+INLINE vec nearest_integer(vec x)
+{
+    vec t = magnitude(x);
+    return choose(t < 0x1p23F, with_sign_of((t + 0x1p23F) - 0x1p23F, x), x);
+}
+
+INLINE vec round_down(vec x)
+{
+    vec nearest = nearest_integer(x);
+    return choose(nearest > x, nearest - 1, nearest);
+}
+
+#endif

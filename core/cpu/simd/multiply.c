@@ -1,0 +1,123 @@
+/* The matrix-multiplication microkernel, at every size up to TILE_ROWS by TILE_VECTORS. */
+#include "cpu/simd/vector.h"
+
+enum {
+    STEPS = 4,                     /* of the depth, per turn of the loop */
+    PREFETCHES = TILE_VECTORS / 2, /* per turn: enough to fetch a panel within 8 tiles */
+    CACHE_LINE = 64
+};
+
+typedef vec tile[TILE_ROWS][TILE_VECTORS];
+
+/* Weights are mostly used once per run, so they come from memory. Fetching the next panel bit by
+ * bit during this one hides that. */
+typedef struct prefetcher {
+    const char *at;
+    int64_t step; /* in bytes */
+} prefetcher;
+
+/* How many of a vector's lanes are columns, in a form that is constant for all but the last. */
+INLINE int64_t lanes_of(const strip *s, int vector, int vectors)
+{
+    return vector + 1 < vectors ? LANES : s->columns - (int64_t)vector * LANES;
+}
+
+INLINE void start_sums(tile sums, const strip *s, int64_t first, int rows, int vectors)
+{
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        int64_t column = (int64_t)v * LANES;
+        int64_t lanes = lanes_of(s, v, vectors);
+        vec bias = s->to.bias ? load_up_to(s->to.bias + column, lanes) : splat(0);
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            sums[r][v] = s->accumulate ? load_up_to(s->to.y + (first + r) * s->to.stride + column, lanes) : bias;
+    }
+}
+
+INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const float *b, int rows, int vectors)
+{
+    vec columns[TILE_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        columns[v] = load(b + (k * vectors + v) * LANES);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        vec element = splat(a[r][k]);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = multiply_add(element, columns[v], sums[r][v]);
+    }
+}
+
+INLINE void multiply_tile(const strip *s, int64_t first, prefetcher *ahead, int rows, int vectors)
+{
+    tile sums;
+    start_sums(sums, s, first, rows, vectors);
+
+    prefetcher fetch = *ahead;
+    int64_t depth = s->depth;
+    for (int64_t segment = 0; segment < s->segments; segment++) {
+        const float *b = s->panel + segment * depth * vectors * LANES;
+        const float *a[TILE_ROWS];
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            a[r] = s->pointers[segment * s->rows + first + r] + s->skip;
+        int64_t k = 0;
+        for (; k + STEPS <= depth; k += STEPS) {
+            UNROLL
+            for (int i = 0; i < PREFETCHES; i++, fetch.at += fetch.step)
+                __builtin_prefetch(fetch.at, 0, 2);
+            UNROLL
+            for (int i = 0; i < STEPS; i++)
+                add_outer_product(sums, a, k + i, b, rows, vectors);
+        }
+        for (; k < depth; k++)
+            add_outer_product(sums, a, k, b, rows, vectors);
+    }
+    ahead->at = fetch.at;
+
+    destination to = s->to;
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            deliver(&to, first + r, (int64_t)v * LANES, sums[r][v], lanes_of(s, v, vectors));
+    }
+}
+
+typedef void tile_function(const strip *s, int64_t first, prefetcher *ahead);
+
+#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if TILE_VECTORS == 2
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#else
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#endif
+
+#define DEFINE_TILE(rows, vectors) \
+    static void tile_##rows##x##vectors(const strip *s, int64_t first, prefetcher *ahead) \
+    { \
+        multiply_tile(s, first, ahead, rows, vectors); \
+    }
+#define LIST_TILE(rows, vectors) [(vectors) - 1][(rows) - 1] = tile_##rows##x##vectors,
+
+EACH_SIZE(DEFINE_TILE)
+
+void OWN(multiply)(const strip *strip)
+{
+    static tile_function *const functions[TILE_VECTORS][TILE_ROWS] = {EACH_SIZE(LIST_TILE)};
+    int64_t vectors = ceil_div(strip->columns, LANES);
+    int64_t tiles = ceil_div(strip->rows, TILE_ROWS);
+    int64_t bytes_per_prefetch = STEPS * vectors * (int64_t)sizeof(vec) / PREFETCHES;
+    prefetcher ahead = {(const char *)strip->next, min64(ceil_div(bytes_per_prefetch, tiles), CACHE_LINE)};
+
+    /* Tiles of nearly equal height, since a very low one cannot keep the FMA units busy. */
+    int64_t height = strip->rows / tiles;
+    int64_t taller = strip->rows % tiles;
+    for (int64_t i = 0, first = 0; i < tiles; i++) {
+        int64_t rows = height + (i < taller);
+        functions[vectors - 1][rows - 1](strip, first, &ahead);
+        first += rows;
+    }
+}

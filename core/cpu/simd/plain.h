@@ -1,0 +1,50 @@
+/* Four lanes in portable C. This file states what each function means for all instruction sets. */
+
+#define LANES 4
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
+
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+
+/* a * b + c */
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return a * b + c;
+}
+
+/* The first `count` lanes, of 1 to LANES - 1. */
+INLINE vec load_part(const float *from, int count)
+{
+    vec v = {0};
+    for (int i = 0; i < count; i++)
+        v[i] = from[i];
+    return v;
+}
+
+INLINE void store_part(float *to, vec v, int count)
+{
+    for (int i = 0; i < count; i++)
+        to[i] = v[i];
+}
+
+/* These two give `x` if either is NaN. */
+INLINE vec at_least(vec bound, vec x)
+{
+    for (int i = 0; i < LANES; i++)
+        x[i] = bound[i] > x[i] ? bound[i] : x[i];
+    return x;
+}
+
+INLINE vec at_most(vec bound, vec x)
+{
+    for (int i = 0; i < LANES; i++)
+        x[i] = bound[i] < x[i] ? bound[i] : x[i];
+    return x;
+}
+
+INLINE vec square_root(vec x)
+{
+    for (int i = 0; i < LANES; i++)
+        x[i] = sqrtf(x[i]);
+    return x;
+}

@@ -1,0 +1,125 @@
+/* Reductions and normalizations. */
+#include "cpu/simd/functions.h"
+
+enum {
+    CHAINS = 4,        /* independent sums, to hide an addition's latency */
+    SHORT_SUM = 1 << 12 /* longer sums are halved, which keeps rounding errors from piling up */
+};
+
+INLINE float identity(lyre_reduction kind)
+{
+    if (kind == LYRE_REDUCE_MIN || kind == LYRE_REDUCE_MAX)
+        return kind == LYRE_REDUCE_MIN ? INFINITY : -INFINITY;
+    return kind == LYRE_REDUCE_PRODUCT ? 1 : 0;
+}
+
+INLINE vec combine(lyre_reduction kind, vec total, vec x)
+{
+    if (kind == LYRE_REDUCE_MIN || kind == LYRE_REDUCE_MAX)
+        return kind == LYRE_REDUCE_MIN ? least(x, total) : greatest(x, total);
+    return kind == LYRE_REDUCE_PRODUCT ? total * x : total + x;
+}
+
+INLINE float combine_lanes(lyre_reduction kind, vec v)
+{
+    float lanes[2 * LANES] = {0};
+    UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        store(lanes, v);
+        v = combine(kind, v, load(lanes + half));
+    }
+    return v[0];
+}
+
+/* Up to `count` elements, and `filler` in the other lanes. */
+INLINE vec load_padded(const float *x, int64_t count, float filler)
+{
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (count >= LANES)
+        return load(x);
+    return choose(load(numbers) < (float)count, load_part(x, (int)count), splat(filler));
+}
+
+/* With `center`, this sums the squares of the distances from it. */
+INLINE float fold_row(lyre_reduction kind, const float *x, int64_t n, const float *center)
+{
+    vec totals[CHAINS];
+    UNROLL
+    for (int chain = 0; chain < CHAINS; chain++)
+        totals[chain] = splat(identity(kind));
+    for (int64_t i = 0; i < n;) {
+        UNROLL
+        for (int chain = 0; chain < CHAINS; chain++, i += LANES) {
+            if (i >= n)
+                break;
+            vec v = load_padded(x + i, n - i, center ? *center : identity(kind));
+            totals[chain] = center ? multiply_add(v - *center, v - *center, totals[chain]) : combine(kind, totals[chain], v);
+        }
+    }
+    return combine_lanes(kind, combine(kind, combine(kind, totals[0], totals[1]), combine(kind, totals[2], totals[3])));
+}
+
+static float sum_row(const float *x, int64_t n, const float *center)
+{
+    if (n > SHORT_SUM)
+        return sum_row(x, n / 2, center) + sum_row(x + n / 2, n - n / 2, center);
+    return center ? fold_row(LYRE_REDUCE_SUM, x, n, center) : fold_row(LYRE_REDUCE_SUM, x, n, NULL);
+}
+
+float OWN(reduce_row)(lyre_reduction kind, const float *x, int64_t n)
+{
+    if (kind == LYRE_REDUCE_SUM || kind == LYRE_REDUCE_MEAN)
+        return sum_row(x, n, NULL) / (kind == LYRE_REDUCE_MEAN ? (float)n : 1);
+    return fold_row(kind, x, n, NULL);
+}
+
+static vec fold_column(lyre_reduction kind, const float *x, int64_t n, int64_t stride, int64_t lanes)
+{
+    if (n > SHORT_SUM / LANES)
+        return combine(kind, fold_column(kind, x, n / 2, stride, lanes),
+                       fold_column(kind, x + n / 2 * stride, n - n / 2, stride, lanes));
+    vec total = splat(identity(kind));
+    for (int64_t i = 0; i < n; i++)
+        total = combine(kind, total, load_up_to(x + i * stride, lanes));
+    return total;
+}
+
+void OWN(reduce_columns)(lyre_reduction kind, const float *x, int64_t n, int64_t stride, float *y, int64_t columns)
+{
+    for (int64_t i = 0; i < columns; i += LANES) {
+        vec total = fold_column(kind, x + i, n, stride, columns - i);
+        store_up_to(y + i, kind == LYRE_REDUCE_MEAN ? total / (float)n : total, columns - i);
+    }
+}
+
+bool OWN(softmax)(const float *x, float *y, int64_t n, bool log)
+{
+    float peak = fold_row(LYRE_REDUCE_MAX, x, n, NULL);
+    vec sums = splat(0);
+    for (int64_t i = 0; i < n; i += LANES) {
+        vec lowered = load_padded(x + i, n - i, -INFINITY) - peak;
+        vec weights = exponential(lowered);
+        sums += weights;
+        store_up_to(y + i, log ? lowered : weights, n - i);
+    }
+    float total = combine_lanes(LYRE_REDUCE_SUM, sums);
+    vec factor = splat(log ? 1 : 1 / total);
+    vec shift = splat(log ? -logf(total) : 0);
+    for (int64_t i = 0; i < n; i += LANES)
+        store_up_to(y + i, multiply_add(load_up_to(y + i, n - i), factor, shift), n - i);
+    return !isnan(total);
+}
+
+void OWN(normalize)(const float *x, float *y, int64_t n, const float *scale, const float *bias, float epsilon)
+{
+    float mean = sum_row(x, n, NULL) / (float)n;
+    float factor = 1 / sqrtf(sum_row(x, n, &mean) / (float)n + epsilon);
+    for (int64_t i = 0; i < n; i += LANES) {
+        vec v = (load_up_to(x + i, n - i) - mean) * factor;
+        if (scale)
+            v *= load_up_to(scale + i, n - i);
+        if (bias)
+            v += load_up_to(bias + i, n - i);
+        store_up_to(y + i, v, n - i);
+    }
+}

@@ -1,0 +1,110 @@
+/* Vectors of floats. Arithmetic is the compiler's; the header that SIMD names adds the rest. */
+#ifndef LYRE_CPU_SIMD_VECTOR_H
+#define LYRE_CPU_SIMD_VECTOR_H
+
+#include "cpu/simd.h"
+
+#include <math.h>
+#include <string.h>
+
+/* For code that is written once and specialized by constant arguments. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+
+#define QUOTE_(text) #text
+#define QUOTE(text) QUOTE_(text)
+#define PASTE_(a, b) a##_##b
+#define PASTE(a, b) PASTE_(a, b)
+
+/* This instruction set's own copy of an external name. */
+#define OWN(name) PASTE(SIMD, name)
+
+#include QUOTE(SIMD.h)
+
+/* What comparing vectors gives: all ones in a lane where it holds. */
+typedef int32_t mask __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec splat(float value)
+{
+    return value - (vec){0};
+}
+
+INLINE vec load(const float *from)
+{
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store(float *to, vec v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+/* At most `count` lanes, which must be positive. The others load as zero. */
+INLINE vec load_up_to(const float *from, int64_t count)
+{
+    return count >= LANES ? load(from) : load_part(from, (int)count);
+}
+
+INLINE void store_up_to(float *to, vec v, int64_t count)
+{
+    if (count >= LANES)
+        store(to, v);
+    else
+        store_part(to, v, (int)count);
+}
+
+INLINE vec choose(mask where, vec yes, vec no)
+{
+    return (vec)((where & (mask)yes) | (~where & (mask)no));
+}
+
+INLINE mask is_nan(vec x)
+{
+    return ((mask)x & INT32_MAX) > (mask)splat(INFINITY);
+}
+
+INLINE vec magnitude(vec x)
+{
+    return (vec)((mask)x & INT32_MAX);
+}
+
+INLINE vec with_sign_of(vec positive, vec x)
+{
+    return (vec)((mask)positive | ((mask)x & INT32_MIN));
+}
+
+/* NaN if either is. */
+INLINE vec least(vec a, vec b)
+{
+    return choose(is_nan(a), a, at_most(a, b));
+}
+
+INLINE vec greatest(vec a, vec b)
+{
+    return choose(is_nan(a), a, at_least(a, b));
+}
+
+/* Finishes the `count` sums that start at a place in a destination. The bias is in them already. */
+INLINE void deliver(const destination *to, int64_t row, int64_t column, vec sum, int64_t count)
+{
+    if (to->addend)
+        sum += load_up_to(to->addend + row * to->addend_stride + column, count);
+    sum = at_most(splat(to->high), at_least(splat(to->low), sum));
+    store_up_to(to->y + row * to->stride + column, sum, count);
+}
+
+/* The members of simd_kernels. */
+void OWN(multiply)(const strip *strip);
+void OWN(slide)(const span *span);
+void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output,
+                   int64_t rows, int64_t columns);
+bool OWN(softmax)(const float *x, float *y, int64_t n, bool log);
+void OWN(normalize)(const float *x, float *y, int64_t n, const float *scale, const float *bias,
+                    float epsilon);
+float OWN(reduce_row)(lyre_reduction kind, const float *x, int64_t n);
+void OWN(reduce_columns)(lyre_reduction kind, const float *x, int64_t n, int64_t stride, float *y,
+                         int64_t columns);
+
+#endif
