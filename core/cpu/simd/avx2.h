@@ -5,7 +5,7 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
 
-typedef __m256 vec;
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 
 INLINE vec multiply_add(vec a, vec b, vec c)
 {

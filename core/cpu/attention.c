@@ -1,0 +1,151 @@
+/* Attention, a block of queries at a time, so that their scores never leave the cache. */
+#include "cpu/loops.h"
+#include "cpu/panels.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    BLOCK_ROWS = 48
+};
+
+enum {
+    QUERIES,
+    KEYS,
+    VALUES,
+    MASK
+};
+
+typedef struct attention {
+    panels keys, values; /* the keys are transposed */
+    lyre_instruction code[5];
+    lyre_program adjust; /* scales the scores, and adds the mask */
+    int64_t block_rows, row_blocks;
+    int64_t pitch; /* of the scores */
+    size_t share;
+} attention;
+
+/* The start of a thread's scratch. After it come the packed keys and values, the scores, and room
+ * for a copy of the queries. */
+typedef struct workspace {
+    _Alignas(64) int64_t head; /* whose keys and values are packed */
+    const float *pointers[BLOCK_ROWS];
+} workspace;
+
+static workspace *workspace_of(const lyre_launch *launch, int thread)
+{
+    return (workspace *)((char *)launch->scratch + thread * ((const attention *)launch->state)->share);
+}
+
+static sheet operand(const lyre_launch *launch, int input, int64_t head, int64_t row)
+{
+    return sheet_of(&launch->node->inputs[input], launch->inputs[input], head, row, 0);
+}
+
+static void pack(const panels *b, sheet source, float *packed)
+{
+    for (int64_t column = 0; column < b->n; column += b->simd->panel_width)
+        panel_pack(b, packed, column, 0, b->k, &source);
+}
+
+static void multiply(const sheet *a, int64_t rows, const panels *b, const float *packed, const sheet *c, workspace *w, float *spare)
+{
+    point_at_rows(a, rows, b->k, w->pointers, spare);
+    for (int64_t column = 0; column < b->n; column += b->simd->panel_width) {
+        const float *panel = packed + panel_offset(b, column, 0);
+        b->simd->multiply(&(strip){
+            .pointers = w->pointers,
+            .rows = rows,
+            .segments = 1,
+            .depth = b->k,
+            .panel = panel,
+            .columns = panel_columns(b, column),
+            .next = panel,
+            .to = {.y = (float *)c->data + column, .stride = c->row_stride, .low = -INFINITY, .high = INFINITY}});
+    }
+}
+
+static void scores_to_weights(const lyre_launch *launch, const sheet *scores, int64_t head, int64_t row, int64_t rows)
+{
+    const attention *a = launch->state;
+    int64_t n = a->keys.n;
+    sheet mask = launch->inputs[MASK] ? operand(launch, MASK, head, row) : (sheet){0};
+    a->keys.simd->evaluate(&a->adjust, &mask, scores, rows, n);
+    for (int64_t r = 0; r < rows; r++) {
+        float *weights = (float *)scores->data + r * a->pitch;
+        if (!a->keys.simd->softmax(weights, weights, n, false) && launch->node->attributes->attention.zero_nan)
+            memset(weights, 0, n * sizeof *weights);
+    }
+}
+
+static void attend(const void *context, int64_t task, int thread)
+{
+    const lyre_launch *launch = context;
+    const attention *a = launch->state;
+    int64_t head = task / a->row_blocks;
+    int64_t row = task % a->row_blocks * a->block_rows;
+    int64_t rows = min64(a->block_rows, view_length(launch->node->outputs, 2) - row);
+
+    workspace *w = workspace_of(launch, thread);
+    float *keys = (float *)(w + 1);
+    float *values = keys + panels_floats(&a->keys);
+    sheet scores = {values + panels_floats(&a->values), LYRE_F32, a->pitch, 1};
+    float *spare = (float *)scores.data + a->block_rows * a->pitch;
+    if (w->head != head) {
+        sheet k = operand(launch, KEYS, head, 0);
+        pack(&a->keys, (sheet){k.data, LYRE_F32, k.column_stride, k.row_stride}, keys);
+        pack(&a->values, operand(launch, VALUES, head, 0), values);
+        w->head = head;
+    }
+
+    sheet queries = operand(launch, QUERIES, head, row);
+    sheet y = sheet_of(launch->node->outputs, launch->outputs[0], head, row, 0);
+    multiply(&queries, rows, &a->keys, keys, &scores, w, spare);
+    scores_to_weights(launch, &scores, head, row, rows);
+    multiply(&scores, rows, &a->values, values, &y, w, spare);
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    const view *y = launch->node->outputs;
+    for (int thread = 0; thread < ((const cpu_stream *)launch->stream)->threads; thread++)
+        workspace_of(launch, thread)->head = -1;
+    run_tasks(launch, shape_elements(y->rank - 2, y->shape) * ((const attention *)launch->state)->row_blocks, attend);
+    return LYRE_OK;
+}
+
+static void write_adjustment(attention *a, const lyre_node *node)
+{
+    const lyre_instruction code[COUNT_OF(a->code)] = {
+        {.op = LYRE_MAP_RESULT, .dtype = LYRE_F32},
+        {.op = LYRE_MAP_CONSTANT, .dtype = LYRE_F32, .value.real = node->attributes->attention.scale},
+        {.op = LYRE_MAP_MUL, .dtype = LYRE_F32, .args = {0, 1}},
+        {.op = LYRE_MAP_INPUT, .dtype = LYRE_F32},
+        {.op = LYRE_MAP_ADD, .dtype = LYRE_F32, .args = {2, 3}}};
+    a->adjust = (lyre_program){node->inputs[MASK].dtype ? 5 : 3, memcpy(a->code, code, sizeof code)};
+}
+
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+{
+    NEW_STATE(attention, compiler, kernel, error);
+    const simd_kernels *simd = simd_of(compiler);
+    int64_t m = view_length(node->outputs, 2);
+    int64_t n = view_length(&node->inputs[KEYS], 2);
+    int64_t depth = view_length(&node->inputs[KEYS], 1);
+    state->keys = (panels){simd, depth, n};
+    state->values = (panels){simd, n, view_length(node->outputs, 1)};
+    state->block_rows = min64(m, BLOCK_ROWS);
+    state->row_blocks = ceil_div(m, state->block_rows);
+    state->pitch = round_up(n, simd->lanes);
+    write_adjustment(state, node);
+
+    int64_t floats = panels_floats(&state->keys) + panels_floats(&state->values) + state->block_rows * (state->pitch + depth);
+    state->share = scratch_share((int64_t)(sizeof(workspace) + floats * sizeof(float)));
+    kernel->scratch_bytes = compiler->threads * state->share;
+    kernel->name = "blocked";
+    kernel->run = run;
+    return LYRE_OK;
+}
+
+const method cpu_attention = {NULL, prepare};

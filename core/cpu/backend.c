@@ -1,0 +1,129 @@
+/* The CPU backend's tables. */
+#include "base/error.h"
+#include "base/processor.h"
+#include "cpu/cpu.h"
+#include "cpu/provider.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const simd_kernels *const levels[] = {
+    [SIMD_PLAIN] = &plain_kernels,
+#if defined(__x86_64__)
+    [SIMD_AVX2] = &avx2_kernels,
+    [SIMD_AVX512] = &avx512_kernels,
+#endif
+};
+
+static lyre_status choose_level(simd_level *level, lyre_error *error)
+{
+    static const char *const names[] = {[SIMD_PLAIN] = "plain", [SIMD_AVX2] = "avx2", [SIMD_AVX512] = "avx512"};
+    *level = processor_simd_level();
+    const char *cap = getenv("LYRE_SIMD");
+    if (!cap || !*cap)
+        return LYRE_OK;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(cap, names[i]) == 0) {
+            *level = (simd_level)min64(*level, (int64_t)i);
+            return LYRE_OK;
+        }
+    }
+    return fail(error, LYRE_ERROR_BACKEND, "expected plain, avx2 or avx512 in LYRE_SIMD, found '%s'", cap);
+}
+
+static lyre_status open_device(int index, void **device, char *name, size_t name_size, lyre_error *error)
+{
+    if (index != 0)
+        return fail(error, LYRE_ERROR_BACKEND, "expected device 0 on the cpu backend, found %d", index);
+    simd_level level;
+    TRY(choose_level(&level, error));
+    char processor[64];
+    processor_name(processor, sizeof processor);
+    snprintf(name, name_size, "%s (%s)", processor, levels[level]->name);
+    *device = (void *)levels[level];
+    return LYRE_OK;
+}
+
+static lyre_status create_stream(void *device, const lyre_session_options *options, void **created, lyre_error *error)
+{
+    (void)device;
+    cpu_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
+        return fail_memory(error, sizeof *stream);
+    stream->threads = options->threads;
+    lyre_status status = pool_create(options->threads, &stream->pool, error);
+    if (status)
+        free(stream);
+    else
+        *created = stream;
+    return status;
+}
+
+static void destroy_stream(void *stream)
+{
+    pool_destroy(((cpu_stream *)stream)->pool);
+    free(stream);
+}
+
+static void enter(void *stream)
+{
+    ((cpu_stream *)stream)->saved_mode = processor_flush_denormals();
+}
+
+static void leave(void *stream)
+{
+    processor_restore_mode(((cpu_stream *)stream)->saved_mode);
+}
+
+static const method *method_for(const lyre_node *node)
+{
+    static const method *const methods[] = {
+        [LYRE_OP_MAP] = &cpu_map,         [LYRE_OP_REDUCE] = &cpu_reduce,
+        [LYRE_OP_SOFTMAX] = &cpu_softmax, [LYRE_OP_NORM] = &cpu_norm,
+        [LYRE_OP_GATHER] = &cpu_gather,   [LYRE_OP_MATMUL] = &cpu_matmul,
+        [LYRE_OP_ATTENTION] = &cpu_attention, [LYRE_OP_CONV] = &cpu_conv,
+        [LYRE_OP_POOL] = &cpu_window};
+    bool depthwise = node->op == LYRE_OP_CONV && view_length(&node->inputs[1], 1) == 1 &&
+                     view_length(node->outputs, 1) == node->attributes->conv.groups;
+    return depthwise ? &cpu_window : methods[node->op];
+}
+
+static const char *decline(lyre_compiler *compiler, const lyre_node *node)
+{
+    (void)compiler;
+    const method *method = method_for(node);
+    if (!method)
+        return "no tuned kernel for this primitive";
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i].dtype && view_elements(&node->inputs[i]) == 0)
+            return "an empty operand";
+    if (node->op != LYRE_OP_MAP && node->op != LYRE_OP_GATHER && node->outputs->dtype != LYRE_F32)
+        return "a type other than float32";
+    return method->decline ? method->decline(node) : NULL;
+}
+
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+{
+    return method_for(node)->prepare(compiler, node, kernel, error);
+}
+
+static const lyre_device device = {.version = LYRE_BACKEND_ABI,
+                                   .size = sizeof(lyre_device),
+                                   .open = open_device,
+                                   .create_stream = create_stream,
+                                   .destroy_stream = destroy_stream,
+                                   .enter = enter,
+                                   .leave = leave};
+
+static const lyre_provider provider = {.version = LYRE_BACKEND_ABI,
+                                       .size = sizeof(lyre_provider),
+                                       .name = "cpu",
+                                       .decline = decline,
+                                       .prepare = prepare};
+
+const lyre_backend cpu_backend = {.version = LYRE_BACKEND_ABI,
+                                  .size = sizeof(lyre_backend),
+                                  .name = "cpu",
+                                  .device = &device,
+                                  .providers = (const lyre_provider *const[]){&provider, NULL}};

@@ -1,0 +1,65 @@
+/* A sliding window's geometry, always with three spatial axes, of which the last is x. */
+#ifndef LYRE_CPU_GEOMETRY_H
+#define LYRE_CPU_GEOMETRY_H
+
+#include "graph/view.h"
+
+enum {
+    AXIS_X = LYRE_MAX_SPATIAL - 1
+};
+
+typedef struct window_axis {
+    lyre_window window;
+    int64_t input, output; /* lengths */
+    int64_t stride;        /* of the input */
+} window_axis;
+
+typedef struct geometry {
+    window_axis axes[LYRE_MAX_SPATIAL];
+    int64_t image_stride;
+    int64_t taps;
+} geometry;
+
+static inline geometry geometry_of(const lyre_node *node, const lyre_window *windows)
+{
+    const view *x = node->inputs;
+    geometry g = {.image_stride = x->strides[0], .taps = 1};
+    for (int axis = 0; axis < LYRE_MAX_SPATIAL; axis++) {
+        int own = axis - LYRE_MAX_SPATIAL + x->rank - 1;
+        g.axes[axis] = own < 1 ? (window_axis){{1, 1, 1, 0, 0}, 1, 1, 0}
+                               : (window_axis){windows[own - 1], x->shape[own], node->outputs->shape[own], x->strides[own]};
+        g.taps *= g.axes[axis].window.size;
+    }
+    return g;
+}
+
+/* The input coordinate of one tap of the window at an output coordinate. */
+static inline int64_t tap_coordinate(const window_axis *axis, int64_t output, int64_t tap)
+{
+    return output * axis->window.stride - axis->window.pad_before + tap * axis->window.dilation;
+}
+
+static inline bool is_inside(const window_axis *axis, int64_t coordinate)
+{
+    return coordinate >= 0 && coordinate < axis->input;
+}
+
+/* An output row is all the pixels along x at one place in the batch and the other axes; a window
+ * row is likewise. This finds where they meet in the input, and is false in the padding. */
+static inline bool find_input_row(const geometry *g, int64_t output_row, int64_t window_row, int64_t *position)
+{
+    *position = 0;
+    for (int i = AXIS_X - 1; i >= 0; i--) {
+        const window_axis *axis = &g->axes[i];
+        int64_t at = tap_coordinate(axis, output_row % axis->output, window_row % axis->window.size);
+        if (!is_inside(axis, at))
+            return false;
+        *position += at * axis->stride;
+        output_row /= axis->output;
+        window_row /= axis->window.size;
+    }
+    *position += output_row * g->image_stride;
+    return true;
+}
+
+#endif

@@ -1,0 +1,136 @@
+/* Elementwise programs, and copies. */
+#include "cpu/loops.h"
+#include "cpu/provider.h"
+
+enum {
+    BLOCK_ELEMENTS = 4096,
+    LEAST_TRANSPOSED_ROWS = 16
+};
+
+typedef struct map {
+    const simd_kernels *simd;
+    bool copies;
+    int64_t block_rows, block_columns;
+    int64_t row_blocks, column_blocks;
+    view views[1 + LYRE_MAX_INPUTS]; /* the output, then the inputs */
+} map;
+
+static bool is_copy(const lyre_program *program)
+{
+    return program->length == 1 && program->code->op == LYRE_MAP_INPUT;
+}
+
+static bool fits_float(lyre_dtype dtype)
+{
+    return dtype == LYRE_F32 || dtype_size(dtype) <= 2;
+}
+
+/* Values live in floats, so other types may only be loaded, cast and stored, and the wider ones
+ * only cast to float32 at once. */
+const char *decline_program(const lyre_program *program)
+{
+    for (const lyre_instruction *at = program->code; at < program->code + program->length; at++) {
+        bool last = at == program->code + program->length - 1;
+        if (!fits_float(at->dtype) && (last || lyre_map_arity(at->op)))
+            return "a result wider than float32";
+        for (int i = 0; i < lyre_map_arity(at->op); i++) {
+            lyre_dtype from = program->code[at->args[i]].dtype;
+            bool logic = at->op == LYRE_MAP_NOT || at->op >= LYRE_MAP_EQUAL;
+            bool exact = at->op == LYRE_MAP_CAST ? fits_float(from) || at->dtype == LYRE_F32
+                                                 : from == LYRE_F32 || (logic && fits_float(from));
+            if (!exact)
+                return "arithmetic in a type other than float32";
+        }
+    }
+    return NULL;
+}
+
+static const char *decline(const lyre_node *node)
+{
+    return is_copy(&node->program) ? NULL : decline_program(&node->program);
+}
+
+static void copy_sheet(const sheet *from, const sheet *to, int64_t rows, int64_t columns)
+{
+    int64_t size = dtype_size(to->dtype);
+    bool by_rows = columns >= rows || (from->column_stride == 1 && columns * size >= 32);
+    for (int64_t i = 0; i < (by_rows ? rows : columns); i++) {
+        char *target = (char *)to->data + i * (by_rows ? to->row_stride : to->column_stride) * size;
+        char *source = (char *)from->data + i * (by_rows ? from->row_stride : from->column_stride) * size;
+        if (by_rows)
+            copy_elements(target, to->column_stride, source, from->column_stride, columns, size);
+        else
+            copy_elements(target, to->row_stride, source, from->row_stride, rows, size);
+    }
+}
+
+static void run_blocks(const lyre_launch *launch, int64_t first, int64_t end, int thread)
+{
+    (void)thread;
+    const map *m = launch->state;
+    for (int64_t block = first; block < end; block++) {
+        int64_t column = block % m->column_blocks * m->block_columns;
+        int64_t row = block / m->column_blocks % m->row_blocks * m->block_rows;
+        int64_t outer = block / m->column_blocks / m->row_blocks;
+        int64_t rows = min64(m->block_rows, view_length(m->views, 2) - row);
+        int64_t columns = min64(m->block_columns, view_length(m->views, 1) - column);
+
+        sheet output = sheet_of(m->views, launch->outputs[0], outer, row, column);
+        sheet inputs[LYRE_MAX_INPUTS];
+        for (int i = 0; i < launch->node->input_count; i++)
+            inputs[i] = sheet_of(&m->views[1 + i], launch->inputs[i], outer, row, column);
+        if (m->copies)
+            copy_sheet(inputs, &output, rows, columns);
+        else
+            m->simd->evaluate(&launch->node->program, inputs, &output, rows, columns);
+    }
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    const map *m = launch->state;
+    int64_t sheets = shape_elements(m->views->rank - 2, m->views->shape);
+    run_ranges(launch, sheets * m->row_blocks * m->column_blocks, m->block_rows * m->block_columns, run_blocks);
+    return LYRE_OK;
+}
+
+/* If an input runs along another axis than the output does, makes that axis the rows. */
+static bool arrange_transpose(view *views, int count)
+{
+    int rows = views->rank - 2;
+    for (const view *input = views + 1; input < views + count; input++) {
+        for (int axis = 0; axis <= rows && view_stride(input, 1) > 1; axis++) {
+            if (input->strides[axis] != 1)
+                continue;
+            for (view *v = views; v < views + count; v++)
+                *v = view_move_axis(v, axis, rows);
+            return true;
+        }
+    }
+    return false;
+}
+
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+{
+    NEW_STATE(map, compiler, kernel, error);
+    state->simd = simd_of(compiler);
+    state->copies = is_copy(&node->program);
+    state->views[0] = *node->outputs;
+    for (int i = 0; i < node->input_count; i++)
+        state->views[1 + i] = node->inputs[i];
+    merge_loops(state->views, 1 + node->input_count);
+    bool transposes = arrange_transpose(state->views, 1 + node->input_count);
+
+    int64_t rows = view_length(state->views, 2);
+    int64_t columns = view_length(state->views, 1);
+    state->block_columns = min64(columns, BLOCK_ELEMENTS / (transposes ? LEAST_TRANSPOSED_ROWS : 1));
+    state->block_rows = min64(rows, BLOCK_ELEMENTS / state->block_columns);
+    state->row_blocks = ceil_div(rows, state->block_rows);
+    state->column_blocks = ceil_div(columns, state->block_columns);
+    kernel->name = transposes ? "transposing" : state->copies ? "copy" : "elementwise";
+    kernel->run = run;
+    return LYRE_OK;
+}
+
+const method cpu_map = {decline, prepare};

@@ -1,0 +1,38 @@
+/* The right-hand matrix as the microkernel reads it: in panels of `panel_width` columns, each
+ * row-major. The last panel is only as wide as it must be, in whole vectors padded with zeros.
+ * Nothing in the layout depends on the left-hand matrix, so all plans share one packed copy. */
+#ifndef LYRE_CPU_PANELS_H
+#define LYRE_CPU_PANELS_H
+
+#include "cpu/provider.h"
+
+/* A matrix of k rows and n columns. */
+typedef struct panels {
+    const simd_kernels *simd;
+    int64_t k, n;
+} panels;
+
+static inline int64_t panels_floats(const panels *p)
+{
+    return p->k * round_up(p->n, p->simd->lanes);
+}
+
+/* Of the panel that starts at `column`: how many columns it has. */
+static inline int64_t panel_columns(const panels *p, int64_t column)
+{
+    return min64(p->n - column, p->simd->panel_width);
+}
+
+/* Where one of its rows is. */
+static inline int64_t panel_offset(const panels *p, int64_t column, int64_t row)
+{
+    return column * p->k + row * round_up(panel_columns(p, column), p->simd->lanes);
+}
+
+/* Fills in `rows` of its rows from `row` on. `source` starts at that row, and at column 0. */
+void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows, const sheet *source);
+
+/* Points `pointers` at rows of a left-hand matrix, or at copies in `spare` if they are strided. */
+void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers, float *spare);
+
+#endif

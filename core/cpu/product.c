@@ -1,0 +1,197 @@
+/* The blocked product. A task is a block of rows by a band of columns. It goes through k in passes,
+ * short enough for a pass's part of A and B to stay in L2 while the band's panels use them. */
+#include "cpu/product.h"
+
+#include <math.h>
+
+enum {
+    BAND_COLUMNS = 64,
+    PASS_DEPTH = 768,
+    BLOCK_FLOATS = 64 << 10, /* of A in one pass */
+    MOST_BLOCK_ROWS = 240,
+    LEAST_SHARED_ROWS = 24, /* a block is not split below this to occupy more threads */
+    TASKS_PER_THREAD = 4,
+    LEAST_SHARED_WORK = 1 << 17 /* multiply-adds */
+};
+
+/* The start of a thread's scratch. The room for copies of rows follows the pointers. */
+typedef struct workspace {
+    int64_t holds; /* the block of rows that the pointers are for, counted over the batch */
+    const float *pointers[];
+} workspace;
+
+static workspace *workspace_of(const lyre_launch *launch, int thread)
+{
+    return (workspace *)((char *)launch->scratch + thread * ((const product *)launch->state)->share);
+}
+
+static float *scratch_for_b(const lyre_launch *launch)
+{
+    return (float *)workspace_of(launch, ((const product *)launch->state)->threads);
+}
+
+static int64_t count_slots(const product *p)
+{
+    return view_distinct_elements(&p->b_slots);
+}
+
+static int64_t count_panels(const product *p)
+{
+    return ceil_div(p->panels.n, p->panels.simd->panel_width);
+}
+
+/* `index` counts the panels of all the distinct B's. */
+static void pack_panel(const product *p, const float *b, int64_t index, float *packed)
+{
+    int64_t slot = index / count_panels(p);
+    p->pack(p, b, slot, index % count_panels(p) * p->panels.simd->panel_width, packed + slot * panels_floats(&p->panels));
+}
+
+static void pack_range(const lyre_launch *launch, int64_t first, int64_t end, int thread)
+{
+    (void)thread;
+    for (int64_t index = first; index < end; index++)
+        pack_panel(launch->state, launch->inputs[1], index, scratch_for_b(launch));
+}
+
+static void pack_constant(const void *context, const void *constant, void *result)
+{
+    const product *p = context;
+    for (int64_t index = 0; index < count_slots(p) * count_panels(p); index++)
+        pack_panel(p, constant, index, result);
+}
+
+/* The part of B that follows the pass from `k` to `k_end` of a band's panel at `column`. */
+static int64_t next_offset(const panels *b, const block *band, int64_t column, int64_t k, int64_t k_end)
+{
+    int64_t following = column + b->simd->panel_width;
+    if (following < band->column + band->columns)
+        return panel_offset(b, following, k);
+    if (k_end < b->k)
+        return panel_offset(b, band->column, k_end);
+    return following < b->n ? panel_offset(b, following, 0) : 0;
+}
+
+/* `s` has its part of A filled in, which starts at `k`. */
+static void multiply_pass(const panels *b, const float *packed, const block *band, const destination *to, int64_t k, strip *s)
+{
+    int64_t k_end = k + s->segments * s->depth;
+    bool last = k_end == b->k;
+    s->accumulate = k > 0;
+    for (int64_t i = 0; i < band->columns; i += b->simd->panel_width) {
+        int64_t column = band->column + i;
+        s->panel = packed + panel_offset(b, column, k);
+        s->next = packed + next_offset(b, band, column, k, k_end);
+        s->columns = panel_columns(b, column);
+        s->to = (destination){.y = to->y + i,
+                              .stride = to->stride,
+                              .bias = to->bias ? to->bias + i : NULL,
+                              .addend = last && to->addend ? to->addend + i : NULL,
+                              .addend_stride = to->addend_stride,
+                              .low = last ? to->low : -INFINITY,
+                              .high = last ? to->high : INFINITY};
+        b->simd->multiply(s);
+    }
+}
+
+static void multiply_band(const void *context, int64_t task, int thread)
+{
+    const lyre_launch *launch = context;
+    const product *p = launch->state;
+    int64_t row_block = task / p->bands;
+    block band = {.batch = row_block / p->row_blocks,
+                  .row = row_block % p->row_blocks * p->block_rows,
+                  .column = task % p->bands * BAND_COLUMNS};
+    band.rows = min64(p->block_rows, view_length(&p->tail.output, 2) - band.row);
+    band.columns = min64(BAND_COLUMNS, p->panels.n - band.column);
+
+    workspace *w = workspace_of(launch, thread);
+    if (w->holds != row_block)
+        p->find_rows(p, launch->inputs[0], &band, w->pointers, (float *)(w->pointers + p->segments * p->block_rows));
+    w->holds = row_block;
+
+    int64_t slot = view_position(&p->b_slots, p->b_slots.rank, band.batch);
+    const float *packed = (p->packed ? p->packed : scratch_for_b(launch)) + slot * panels_floats(&p->panels);
+    destination to = tail_destination(&p->tail, launch, &band);
+    for (int64_t segment = 0; segment < p->segments; segment += p->pass_segments) {
+        for (int64_t skip = 0; skip < p->depth; skip += p->pass_depth) {
+            strip s = {.pointers = w->pointers + segment * band.rows,
+                       .rows = band.rows,
+                       .segments = min64(p->pass_segments, p->segments - segment),
+                       .skip = skip,
+                       .depth = min64(p->pass_depth, p->depth - skip)};
+            multiply_pass(&p->panels, packed, &band, &to, segment * p->depth + skip, &s);
+        }
+    }
+    tail_finish(&p->tail, launch, &band);
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    const product *p = launch->state;
+    if (!p->packed)
+        run_ranges(launch, count_slots(p) * count_panels(p), p->panels.k * p->panels.simd->panel_width, pack_range);
+    for (int thread = 0; thread < p->threads; thread++)
+        workspace_of(launch, thread)->holds = -1;
+
+    int64_t tasks = view_elements(&p->b_slots) * p->row_blocks * p->bands;
+    if (p->threads > 1)
+        run_tasks(launch, tasks, multiply_band);
+    else
+        for (int64_t task = 0; task < tasks; task++)
+            multiply_band(launch, task, 0);
+    return LYRE_OK;
+}
+
+/* Splits `length` into equal parts of at most `most`, and returns a part's length. */
+static int64_t even_part(int64_t length, int64_t most)
+{
+    return ceil_div(length, ceil_div(length, most));
+}
+
+static void choose_blocks(product *p, int threads)
+{
+    int64_t m = view_length(&p->tail.output, 2);
+    int64_t batches = view_elements(&p->b_slots);
+    double work = (double)view_elements(&p->tail.output) * (double)p->panels.k;
+    p->threads = work < LEAST_SHARED_WORK ? 1 : threads;
+    p->pass_depth = even_part(p->depth, PASS_DEPTH);
+    p->pass_segments = p->pass_depth < p->depth ? 1 : even_part(p->segments, PASS_DEPTH / p->depth);
+    p->bands = ceil_div(p->panels.n, BAND_COLUMNS);
+
+    /* Each block of rows reads all of B again, so a short matrix is left whole. */
+    int64_t fitting = min64(BLOCK_FLOATS / (p->pass_segments * p->pass_depth), MOST_BLOCK_ROWS);
+    int64_t blocks = m <= MOST_BLOCK_ROWS ? 1 : ceil_div(m, fitting);
+    if (p->threads > 1) {
+        int64_t wanted = ceil_div((int64_t)p->threads * TASKS_PER_THREAD, batches * p->bands);
+        blocks = max64(blocks, min64(wanted, m / LEAST_SHARED_ROWS));
+    }
+    p->block_rows = min64(round_up(ceil_div(m, blocks), p->panels.simd->tile_rows), m);
+    p->row_blocks = ceil_div(m, p->block_rows);
+}
+
+lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel, lyre_error *error)
+{
+    const simd_kernels *simd = simd_of(compiler);
+    p->panels = (panels){simd, p->segments * p->depth, view_length(&p->tail.output, 1)};
+    choose_blocks(p, compiler->threads);
+
+    size_t per_row = p->segments * sizeof(float *) + (p->needs_spare ? p->panels.k * sizeof(float) : 0);
+    size_t packed_bytes = count_slots(p) * panels_floats(&p->panels) * sizeof(float);
+    p->share = scratch_share((int64_t)(sizeof(workspace) + p->block_rows * per_row));
+    kernel->scratch_bytes = p->threads * p->share;
+    kernel->run = run;
+    if (!(p->node->constants & 1U << 1)) {
+        kernel->scratch_bytes += packed_bytes;
+        return LYRE_OK;
+    }
+    int64_t recipe[] = {p->node->op, simd->panel_width, p->panels.k, p->panels.n};
+    lyre_derivation derivation = {.input = 1,
+                                  .recipe = recipe,
+                                  .recipe_size = sizeof recipe,
+                                  .bytes = packed_bytes,
+                                  .make = pack_constant,
+                                  .context = p};
+    return compiler->derive(compiler, &derivation, (const void **)&p->packed, error);
+}

@@ -1,0 +1,36 @@
+/* The blocked, threaded product behind both matmul and convolution: for each of a batch,
+ * C (m by n) = A (m by k) times B (k by n). A row of A comes in `segments` of equal depth. */
+#ifndef LYRE_CPU_PRODUCT_H
+#define LYRE_CPU_PRODUCT_H
+
+#include "cpu/panels.h"
+#include "cpu/tail.h"
+
+typedef struct product product;
+
+struct product {
+    /* The caller fills in these. */
+    const lyre_node *node;
+    tail tail;
+    int64_t segments, depth;
+    view b_slots;    /* over the batch: which of the distinct B's each product uses */
+    bool needs_spare; /* whether find_rows needs room for a copy of the rows */
+
+    /* Fills in the pointers of a strip, for the rows of a block. */
+    void (*find_rows)(const product *p, const float *a, const block *block, const float **pointers, float *spare);
+    /* Packs the panel at `column` of one of the distinct B's. */
+    void (*pack)(const product *p, const float *b, int64_t slot, int64_t column, float *packed);
+
+    /* The rest is product_prepare's. */
+    panels panels;
+    const float *packed; /* NULL if B is packed in each run, at the end of the scratch */
+    int64_t block_rows, row_blocks, bands;
+    int64_t pass_segments, pass_depth;
+    size_t share; /* of the scratch, per thread */
+    int threads;
+};
+
+/* `p` is the kernel's state, or its first member. */
+lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel, lyre_error *error);
+
+#endif

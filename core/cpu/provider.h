@@ -1,0 +1,70 @@
+/* What the CPU's kernels share. Each file turns one family of nodes into calls of simd.h's loops,
+ * spread over the session's threads. */
+#ifndef LYRE_CPU_PROVIDER_H
+#define LYRE_CPU_PROVIDER_H
+
+#include "base/dtype.h"
+#include "base/pool.h"
+#include "cpu/simd.h"
+#include "graph/view.h"
+
+/* One way to run a primitive; the two functions are as in lyre_provider. */
+typedef struct method {
+    const char *(*decline)(const lyre_node *node);
+    lyre_status (*prepare)(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error);
+} method;
+
+extern const method cpu_map, cpu_gather, cpu_reduce, cpu_softmax, cpu_norm, cpu_matmul,
+    cpu_attention, cpu_conv, cpu_window;
+
+/* The device is just its table of loops. */
+static inline const simd_kernels *simd_of(const lyre_compiler *compiler)
+{
+    return compiler->device;
+}
+
+typedef struct cpu_stream {
+    pool *pool;
+    int threads;
+    unsigned saved_mode;
+} cpu_stream;
+
+/* Declares `state`, zeroed and owned by the plan, and makes it the kernel's. */
+#define NEW_STATE(type, compiler, kernel, error) \
+    type *state = (kernel)->state = (compiler)->allocate(compiler, sizeof(type), error); \
+    if (!state) \
+    return LYRE_ERROR_MEMORY
+
+/* Runs tasks 0 to count - 1, each with the launch as its context. */
+void run_tasks(const lyre_launch *launch, int64_t count, pool_task *task);
+
+typedef void range_task(const lyre_launch *launch, int64_t first, int64_t end, int thread);
+
+/* Covers items 0 to count - 1 in ranges that are worth a task, given the elements in an item. */
+void run_ranges(const lyre_launch *launch, int64_t count, int64_t item_elements, range_task *task);
+
+/* Why the interpreter cannot run a program, or NULL. */
+const char *decline_program(const lyre_program *program);
+
+/* Copies `count` elements of `size` bytes, with strides in elements. */
+void copy_elements(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count, int64_t size);
+
+/* Sets `*dense` to a copy with stride 1 of a constant vector that has another, and otherwise leaves
+ * it NULL. `decline_vector` says whether that will do. */
+const char *decline_vector(const lyre_node *node, int input);
+lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int input, const float **dense,
+                           lyre_error *error);
+
+static inline const float *vector_of(const lyre_launch *launch, int input, const float *dense)
+{
+    return dense ? dense : launch->inputs[input];
+}
+
+/* Rounds a thread's share of the scratch so that no two share a cache line. */
+static inline size_t scratch_share(int64_t bytes)
+{
+    return round_up(bytes, LYRE_ALIGNMENT);
+}
+
+#endif

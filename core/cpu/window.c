@@ -1,0 +1,138 @@
+/* Depthwise convolution and pooling. An output row is one span where the window lies within the
+ * input's width, and a span for each pixel near its ends. */
+#include "cpu/geometry.h"
+#include "cpu/tail.h"
+
+typedef struct window {
+    tail tail;
+    geometry geometry;
+    span_kind kind;
+    int64_t channels;
+    const float *weights; /* [tap][channel]; NULL if they are laid out in each run, in the scratch */
+    size_t weight_bytes, share;
+} window;
+
+static void lay_out_weights(const void *context, const void *from, void *to)
+{
+    const view *w = context;
+    int64_t channels = w->shape[0];
+    for (int64_t tap = 0; tap < view_elements(w) / channels; tap++)
+        copy_elements((float *)to + tap * channels, 1, (const float *)from + view_position(w, w->rank - 1, tap),
+                      w->strides[0], channels, sizeof(float));
+}
+
+/* The taps of one output pixel's window that are within the input or its stated padding. */
+static int64_t count_padded_taps(const geometry *g, int64_t pixel)
+{
+    int64_t count = 1;
+    for (int i = AXIS_X; i >= 0; i--) {
+        const window_axis *axis = &g->axes[i];
+        int64_t room = axis->input + axis->window.pad_after - tap_coordinate(axis, pixel % axis->output, 0);
+        count *= min64(axis->window.size, ceil_div(room, axis->window.dilation));
+        pixel /= axis->output;
+    }
+    return count;
+}
+
+static int64_t find_taps(const lyre_launch *launch, int64_t row, int64_t x, span_tap *taps)
+{
+    const window *w = launch->state;
+    const window_axis *axis = &w->geometry.axes[AXIS_X];
+    const float *weights = w->weights ? w->weights : launch->scratch;
+    int64_t count = 0;
+    for (int64_t window_row = 0; window_row * axis->window.size < w->geometry.taps; window_row++) {
+        int64_t position;
+        if (!find_input_row(&w->geometry, row, window_row, &position))
+            continue;
+        for (int64_t i = 0; i < axis->window.size; i++) {
+            int64_t at = tap_coordinate(axis, x, i);
+            int64_t tap = w->kind == SPAN_WEIGHTED ? window_row * axis->window.size + i : 0;
+            if (is_inside(axis, at))
+                taps[count++] = (span_tap){(float *)launch->inputs[0] + position + at * axis->stride, weights + tap * w->channels};
+        }
+    }
+    return count;
+}
+
+/* How many pixels from `x` on have the same taps as it. */
+static int64_t span_length(const window_axis *axis, int64_t x)
+{
+    int64_t last_tap = tap_coordinate(axis, x, axis->window.size - 1);
+    if (tap_coordinate(axis, x, 0) < 0 || last_tap >= axis->input)
+        return 1;
+    return min64((axis->input - 1 - last_tap) / axis->window.stride + 1, axis->output - x);
+}
+
+static void slide_rows(const lyre_launch *launch, int64_t first, int64_t end, int thread)
+{
+    const window *w = launch->state;
+    const window_axis *axis = &w->geometry.axes[AXIS_X];
+    span_tap *taps = (span_tap *)((char *)launch->scratch + w->weight_bytes + thread * w->share);
+    span s = {.kind = w->kind, .taps = taps, .channels = w->channels, .step = axis->window.stride * axis->stride};
+    for (int64_t row = first; row < end; row++) {
+        for (int64_t x = 0; x < axis->output; x += s.pixels) {
+            int64_t pixel = row * axis->output + x;
+            s.pixels = span_length(axis, x);
+            s.tap_count = find_taps(launch, row, x, taps);
+            bool padded = w->kind == SPAN_MEAN && launch->node->attributes->pool.count_padding;
+            s.divisor = (float)max64(padded ? count_padded_taps(&w->geometry, pixel) : s.tap_count, 1);
+            s.to = tail_destination(&w->tail, launch, &(block){.row = pixel});
+            w->tail.simd->slide(&s);
+        }
+        tail_finish(&w->tail, launch, &(block){.row = row * axis->output, .rows = axis->output, .columns = w->channels});
+    }
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    const window *w = launch->state;
+    if (w->weight_bytes)
+        lay_out_weights(&launch->node->inputs[1], launch->inputs[1], launch->scratch);
+    int64_t width = w->geometry.axes[AXIS_X].output;
+    run_ranges(launch, view_length(&w->tail.output, 2) / width, width * w->channels * 2, slide_rows);
+    return LYRE_OK;
+}
+
+static const char *decline(const lyre_node *node)
+{
+    return tail_decline(node, 1);
+}
+
+static lyre_status prepare_weights(window *w, lyre_compiler *compiler, const lyre_node *node, lyre_error *error)
+{
+    lyre_derivation derivation = {.input = 1,
+                                  .recipe = "depthwise",
+                                  .recipe_size = sizeof "depthwise",
+                                  .bytes = view_elements(&node->inputs[1]) * sizeof(float),
+                                  .make = lay_out_weights,
+                                  .context = &node->inputs[1]};
+    if (node->constants & 1U << 1)
+        return compiler->derive(compiler, &derivation, (const void **)&w->weights, error);
+    w->weight_bytes = scratch_share((int64_t)derivation.bytes);
+    return LYRE_OK;
+}
+
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+{
+    static const char *const names[] = {[SPAN_WEIGHTED] = "depthwise", [SPAN_MEAN] = "mean", [SPAN_MAX] = "max"};
+    NEW_STATE(window, compiler, kernel, error);
+    const lyre_attributes *attributes = node->attributes;
+    bool pools = node->op == LYRE_OP_POOL;
+    state->kind = !pools ? SPAN_WEIGHTED : attributes->pool.kind == LYRE_REDUCE_MAX ? SPAN_MAX : SPAN_MEAN;
+    state->geometry = geometry_of(node, pools ? attributes->pool.window : attributes->conv.window);
+    state->channels = view_length(node->outputs, 1);
+    if (!pools)
+        TRY(prepare_weights(state, compiler, node, error));
+
+    int64_t most_inside = 1;
+    for (const window_axis *axis = state->geometry.axes; axis <= &state->geometry.axes[AXIS_X]; axis++)
+        most_inside *= min64(axis->window.size, axis->input);
+    state->share = scratch_share(most_inside * (int64_t)sizeof(span_tap));
+    kernel->scratch_bytes = state->weight_bytes + compiler->threads * state->share;
+    kernel->name = names[state->kind];
+    kernel->run = run;
+    return tail_prepare(&state->tail, compiler, node, 1, error);
+}
+
+const method cpu_window = {decline, prepare};
