@@ -8,11 +8,11 @@
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Returns from the calling function if `call` fails. */
-#define TRY(call) \
-    do { \
+#define TRY(call)                     \
+    do {                              \
         lyre_status status_ = (call); \
-        if (status_) \
-            return status_; \
+        if (status_)                  \
+            return status_;           \
     } while (0)
 
 static inline int64_t min64(int64_t a, int64_t b)

@@ -40,7 +40,8 @@ void job_check(job *job, lyre_status status)
 void *job_allocate_in(job *job, arena *arena, size_t count, size_t size)
 {
     size_t bytes;
-    void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_allocate(arena, bytes);
+    void *memory =
+        __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_allocate(arena, bytes);
     if (!memory)
         job_fail(job, LYRE_ERROR_MEMORY, "out of memory: cannot allocate %.0f bytes",
                  (double)count * (double)size);

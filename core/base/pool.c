@@ -164,7 +164,8 @@ lyre_status pool_create(int threads, pool **created, lyre_error *error)
     if (failure) {
         pool_destroy(pool);
         errno = failure;
-        return fail(error, LYRE_ERROR_MEMORY, "cannot start %d threads: %m; ask for fewer", threads);
+        return fail(error, LYRE_ERROR_MEMORY, "cannot start %d threads: %m; ask for fewer",
+                    threads);
     }
     *created = pool;
     return LYRE_OK;

@@ -34,7 +34,8 @@ typedef struct workspace {
 
 static workspace *workspace_of(const lyre_launch *launch, int thread)
 {
-    return (workspace *)((char *)launch->scratch + thread * ((const attention *)launch->state)->share);
+    return (workspace *)((char *)launch->scratch +
+                         thread * ((const attention *)launch->state)->share);
 }
 
 static sheet operand(const lyre_launch *launch, int input, int64_t head, int64_t row)
@@ -48,24 +49,28 @@ static void pack(const panels *b, sheet source, float *packed)
         panel_pack(b, packed, column, 0, b->k, &source);
 }
 
-static void multiply(const sheet *a, int64_t rows, const panels *b, const float *packed, const sheet *c, workspace *w, float *spare)
+static void multiply(const sheet *a, int64_t rows, const panels *b, const float *packed,
+                     const sheet *c, workspace *w, float *spare)
 {
     point_at_rows(a, rows, b->k, w->pointers, spare);
     for (int64_t column = 0; column < b->n; column += b->simd->panel_width) {
         const float *panel = packed + panel_offset(b, column, 0);
-        b->simd->multiply(&(strip){
-            .pointers = w->pointers,
-            .rows = rows,
-            .segments = 1,
-            .depth = b->k,
-            .panel = panel,
-            .columns = panel_columns(b, column),
-            .next = panel,
-            .to = {.y = (float *)c->data + column, .stride = c->row_stride, .low = -INFINITY, .high = INFINITY}});
+        b->simd->multiply(&(strip){.pointers = w->pointers,
+                                   .rows = rows,
+                                   .segments = 1,
+                                   .depth = b->k,
+                                   .panel = panel,
+                                   .columns = panel_columns(b, column),
+                                   .next = panel,
+                                   .to = {.y = (float *)c->data + column,
+                                          .stride = c->row_stride,
+                                          .low = -INFINITY,
+                                          .high = INFINITY}});
     }
 }
 
-static void scores_to_weights(const lyre_launch *launch, const sheet *scores, int64_t head, int64_t row, int64_t rows)
+static void scores_to_weights(const lyre_launch *launch, const sheet *scores, int64_t head,
+                              int64_t row, int64_t rows)
 {
     const attention *a = launch->state;
     int64_t n = a->keys.n;
@@ -73,7 +78,8 @@ static void scores_to_weights(const lyre_launch *launch, const sheet *scores, in
     a->keys.simd->evaluate(&a->adjust, &mask, scores, rows, n);
     for (int64_t r = 0; r < rows; r++) {
         float *weights = (float *)scores->data + r * a->pitch;
-        if (!a->keys.simd->softmax(weights, weights, n, false) && launch->node->attributes->attention.zero_nan)
+        if (!a->keys.simd->softmax(weights, weights, n, false) &&
+            launch->node->attributes->attention.zero_nan)
             memset(weights, 0, n * sizeof *weights);
     }
 }
@@ -111,7 +117,10 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     const view *y = launch->node->outputs;
     for (int thread = 0; thread < ((const cpu_stream *)launch->stream)->threads; thread++)
         workspace_of(launch, thread)->head = -1;
-    run_tasks(launch, shape_elements(y->rank - 2, y->shape) * ((const attention *)launch->state)->row_blocks, attend);
+    run_tasks(launch,
+              shape_elements(y->rank - 2, y->shape) *
+                  ((const attention *)launch->state)->row_blocks,
+              attend);
     return LYRE_OK;
 }
 
@@ -119,14 +128,18 @@ static void write_adjustment(attention *a, const lyre_node *node)
 {
     const lyre_instruction code[COUNT_OF(a->code)] = {
         {.op = LYRE_MAP_RESULT, .dtype = LYRE_F32},
-        {.op = LYRE_MAP_CONSTANT, .dtype = LYRE_F32, .value.real = node->attributes->attention.scale},
+        {.op = LYRE_MAP_CONSTANT,
+         .dtype = LYRE_F32,
+         .value.real = node->attributes->attention.scale},
         {.op = LYRE_MAP_MUL, .dtype = LYRE_F32, .args = {0, 1}},
         {.op = LYRE_MAP_INPUT, .dtype = LYRE_F32},
         {.op = LYRE_MAP_ADD, .dtype = LYRE_F32, .args = {2, 3}}};
-    a->adjust = (lyre_program){node->inputs[MASK].dtype ? 5 : 3, memcpy(a->code, code, sizeof code)};
+    a->adjust =
+        (lyre_program){node->inputs[MASK].dtype ? 5 : 3, memcpy(a->code, code, sizeof code)};
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(attention, compiler, kernel, error);
     const simd_kernels *simd = simd_of(compiler);
@@ -140,7 +153,8 @@ static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_
     state->pitch = round_up(n, simd->lanes);
     write_adjustment(state, node);
 
-    int64_t floats = panels_floats(&state->keys) + panels_floats(&state->values) + state->block_rows * (state->pitch + depth);
+    int64_t floats = panels_floats(&state->keys) + panels_floats(&state->values) +
+                     state->block_rows * (state->pitch + depth);
     state->share = scratch_share((int64_t)(sizeof(workspace) + floats * sizeof(float)));
     kernel->scratch_bytes = compiler->threads * state->share;
     kernel->name = "blocked";

@@ -18,7 +18,8 @@ static const simd_kernels *const levels[] = {
 
 static lyre_status choose_level(simd_level *level, lyre_error *error)
 {
-    static const char *const names[] = {[SIMD_PLAIN] = "plain", [SIMD_AVX2] = "avx2", [SIMD_AVX512] = "avx512"};
+    static const char *const names[] = {
+        [SIMD_PLAIN] = "plain", [SIMD_AVX2] = "avx2", [SIMD_AVX512] = "avx512"};
     *level = processor_simd_level();
     const char *cap = getenv("LYRE_SIMD");
     if (!cap || !*cap)
@@ -29,13 +30,16 @@ static lyre_status choose_level(simd_level *level, lyre_error *error)
             return LYRE_OK;
         }
     }
-    return fail(error, LYRE_ERROR_BACKEND, "expected plain, avx2 or avx512 in LYRE_SIMD, found '%s'", cap);
+    return fail(error, LYRE_ERROR_BACKEND,
+                "expected plain, avx2 or avx512 in LYRE_SIMD, found '%s'", cap);
 }
 
-static lyre_status open_device(int index, void **device, char *name, size_t name_size, lyre_error *error)
+static lyre_status open_device(int index, void **device, char *name, size_t name_size,
+                               lyre_error *error)
 {
     if (index != 0)
-        return fail(error, LYRE_ERROR_BACKEND, "expected device 0 on the cpu backend, found %d", index);
+        return fail(error, LYRE_ERROR_BACKEND, "expected device 0 on the cpu backend, found %d",
+                    index);
     simd_level level;
     TRY(choose_level(&level, error));
     char processor[64];
@@ -45,7 +49,8 @@ static lyre_status open_device(int index, void **device, char *name, size_t name
     return LYRE_OK;
 }
 
-static lyre_status create_stream(void *device, const lyre_session_options *options, void **created, lyre_error *error)
+static lyre_status create_stream(void *device, const lyre_session_options *options, void **created,
+                                 lyre_error *error)
 {
     (void)device;
     cpu_stream *stream = calloc(1, sizeof *stream);
@@ -78,12 +83,15 @@ static void leave(void *stream)
 
 static const method *method_for(const lyre_node *node)
 {
-    static const method *const methods[] = {
-        [LYRE_OP_MAP] = &cpu_map,         [LYRE_OP_REDUCE] = &cpu_reduce,
-        [LYRE_OP_SOFTMAX] = &cpu_softmax, [LYRE_OP_NORM] = &cpu_norm,
-        [LYRE_OP_GATHER] = &cpu_gather,   [LYRE_OP_MATMUL] = &cpu_matmul,
-        [LYRE_OP_ATTENTION] = &cpu_attention, [LYRE_OP_CONV] = &cpu_conv,
-        [LYRE_OP_POOL] = &cpu_window};
+    static const method *const methods[] = {[LYRE_OP_MAP] = &cpu_map,
+                                            [LYRE_OP_REDUCE] = &cpu_reduce,
+                                            [LYRE_OP_SOFTMAX] = &cpu_softmax,
+                                            [LYRE_OP_NORM] = &cpu_norm,
+                                            [LYRE_OP_GATHER] = &cpu_gather,
+                                            [LYRE_OP_MATMUL] = &cpu_matmul,
+                                            [LYRE_OP_ATTENTION] = &cpu_attention,
+                                            [LYRE_OP_CONV] = &cpu_conv,
+                                            [LYRE_OP_POOL] = &cpu_window};
     bool depthwise = node->op == LYRE_OP_CONV && view_length(&node->inputs[1], 1) == 1 &&
                      view_length(node->outputs, 1) == node->attributes->conv.groups;
     return depthwise ? &cpu_window : methods[node->op];
@@ -103,7 +111,8 @@ static const char *decline(lyre_compiler *compiler, const lyre_node *node)
     return method->decline ? method->decline(node) : NULL;
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     return method_for(node)->prepare(compiler, node, kernel, error);
 }

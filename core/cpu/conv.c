@@ -28,11 +28,13 @@ static const float *find_segment(const conv *c, const float *row, int64_t x, flo
     if (first >= end)
         return c->zeros;
     memset(spare, 0, c->product.depth * sizeof *spare);
-    memcpy(spare + (first - x) * c->channels, row + first * axis->stride, (end - first) * c->channels * sizeof *spare);
+    memcpy(spare + (first - x) * c->channels, row + first * axis->stride,
+           (end - first) * c->channels * sizeof *spare);
     return spare;
 }
 
-static void find_rows(const product *p, const float *image, const block *block, const float **pointers, float *spare)
+static void find_rows(const product *p, const float *image, const block *block,
+                      const float **pointers, float *spare)
 {
     const conv *c = (const conv *)p;
     const window_axis *axis = &c->geometry.axes[AXIS_X];
@@ -44,21 +46,26 @@ static void find_rows(const product *p, const float *image, const block *block, 
         count = min64(axis->output - first, block->rows - done);
         for (int64_t segment = 0; segment < p->segments; segment++) {
             int64_t position;
-            bool inside = find_input_row(&c->geometry, output_row, segment / segments_per_row, &position);
+            bool inside =
+                find_input_row(&c->geometry, output_row, segment / segments_per_row, &position);
             int64_t x = tap_coordinate(axis, first, segment % segments_per_row);
             int64_t slot = segment * block->rows + done;
             for (int64_t end = slot + count; slot < end; slot++, x += axis->window.stride)
-                pointers[slot] = inside ? find_segment(c, image + position, x, spare + (c->run > 1 ? slot * p->depth : 0)) : c->zeros;
+                pointers[slot] = inside ? find_segment(c, image + position, x,
+                                                       spare + (c->run > 1 ? slot * p->depth : 0))
+                                        : c->zeros;
         }
     }
 }
 
-static void pack(const product *p, const float *weights, int64_t group, int64_t column, float *packed)
+static void pack(const product *p, const float *weights, int64_t group, int64_t column,
+                 float *packed)
 {
     const conv *c = (const conv *)p;
     const view *w = &p->node->inputs[1];
     for (int64_t tap = 0; tap < c->geometry.taps; tap++) {
-        int64_t position = view_position(w, w->rank - 1, group * p->panels.n * c->geometry.taps + tap);
+        int64_t position =
+            view_position(w, w->rank - 1, group * p->panels.n * c->geometry.taps + tap);
         sheet matrix = {(float *)weights + position, LYRE_F32, view_stride(w, 1), w->strides[0]};
         panel_pack(&p->panels, packed, column, tap * c->channels, c->channels, &matrix);
     }
@@ -69,7 +76,8 @@ static const char *decline(const lyre_node *node)
     return tail_decline(node, node->attributes->conv.groups);
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(conv, compiler, kernel, error);
     int64_t groups = node->attributes->conv.groups;

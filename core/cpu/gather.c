@@ -7,7 +7,8 @@
 
 typedef struct gather {
     int64_t run; /* elements along the last axis that share their indices */
-    view views[1 + LYRE_MAX_INPUTS]; /* the output, the data without its indexed axes, the indices */
+    view
+        views[1 + LYRE_MAX_INPUTS]; /* the output, the data without its indexed axes, the indices */
 } gather;
 
 /* The axis of the data that an input indexes. */
@@ -18,7 +19,8 @@ static int axis_of(const lyre_node *node, int input)
 
 static int64_t index_at(const view *indices, const void *data, int64_t position)
 {
-    return indices->dtype == LYRE_I64 ? ((const int64_t *)data)[position] : ((const int32_t *)data)[position];
+    return indices->dtype == LYRE_I64 ? ((const int64_t *)data)[position]
+                                      : ((const int32_t *)data)[position];
 }
 
 static lyre_status check_indices(const lyre_launch *launch, int input, lyre_error *error)
@@ -30,9 +32,11 @@ static lyre_status check_indices(const lyre_launch *launch, int input, lyre_erro
     for (int64_t row = 0; row < rows; row++) {
         int64_t start = view_position(&distinct, distinct.rank - 1, row);
         for (int64_t i = 0; i < view_length(&distinct, 1); i++) {
-            int64_t index = index_at(&distinct, launch->inputs[input], start + i * view_stride(&distinct, 1));
+            int64_t index =
+                index_at(&distinct, launch->inputs[input], start + i * view_stride(&distinct, 1));
             if (index < -length || index >= length)
-                return fail(error, LYRE_ERROR_INPUT, "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64,
+                return fail(error, LYRE_ERROR_INPUT,
+                            "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64,
                             -length, length - 1, index);
         }
     }
@@ -53,13 +57,16 @@ static void gather_rows(const lyre_launch *launch, int64_t first, int64_t end, i
         for (int64_t column = 0; column < view_length(views, 1); column += g->run) {
             int64_t from = starts[1] + column * view_stride(&views[1], 1);
             for (int i = 1; i < node->input_count; i++) {
-                int64_t index = index_at(&views[1 + i], launch->inputs[i], starts[1 + i] + column * view_stride(&views[1 + i], 1));
+                int64_t index = index_at(&views[1 + i], launch->inputs[i],
+                                         starts[1 + i] + column * view_stride(&views[1 + i], 1));
                 int axis = axis_of(node, i);
-                from += (index < 0 ? index + node->inputs->shape[axis] : index) * node->inputs->strides[axis];
+                from += (index < 0 ? index + node->inputs->shape[axis] : index) *
+                        node->inputs->strides[axis];
             }
             int64_t to = starts[0] + column * view_stride(views, 1);
             copy_elements((char *)launch->outputs[0] + to * size, view_stride(views, 1),
-                          (char *)launch->inputs[0] + from * size, view_stride(&views[1], 1), g->run, size);
+                          (char *)launch->inputs[0] + from * size, view_stride(&views[1], 1),
+                          g->run, size);
         }
     }
 }
@@ -73,7 +80,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     return LYRE_OK;
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(gather, compiler, kernel, error);
     state->views[0] = *node->outputs;

@@ -27,7 +27,8 @@ static inline geometry geometry_of(const lyre_node *node, const lyre_window *win
     for (int axis = 0; axis < LYRE_MAX_SPATIAL; axis++) {
         int own = axis - LYRE_MAX_SPATIAL + x->rank - 1;
         g.axes[axis] = own < 1 ? (window_axis){{1, 1, 1, 0, 0}, 1, 1, 0}
-                               : (window_axis){windows[own - 1], x->shape[own], node->outputs->shape[own], x->strides[own]};
+                               : (window_axis){windows[own - 1], x->shape[own],
+                                               node->outputs->shape[own], x->strides[own]};
         g.taps *= g.axes[axis].window.size;
     }
     return g;
@@ -46,12 +47,14 @@ static inline bool is_inside(const window_axis *axis, int64_t coordinate)
 
 /* An output row is all the pixels along x at one place in the batch and the other axes; a window
  * row is likewise. This finds where they meet in the input, and is false in the padding. */
-static inline bool find_input_row(const geometry *g, int64_t output_row, int64_t window_row, int64_t *position)
+static inline bool find_input_row(const geometry *g, int64_t output_row, int64_t window_row,
+                                  int64_t *position)
 {
     *position = 0;
     for (int i = AXIS_X - 1; i >= 0; i--) {
         const window_axis *axis = &g->axes[i];
-        int64_t at = tap_coordinate(axis, output_row % axis->output, window_row % axis->window.size);
+        int64_t at =
+            tap_coordinate(axis, output_row % axis->output, window_row % axis->window.size);
         if (!is_inside(axis, at))
             return false;
         *position += at * axis->stride;

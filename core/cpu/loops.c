@@ -38,8 +38,10 @@ void merge_loops(view *views, int count)
 
 sheet sheet_of(const view *v, void *data, int64_t outer, int64_t row, int64_t column)
 {
-    sheet s = {.dtype = v->dtype, .row_stride = view_stride(v, 2), .column_stride = view_stride(v, 1)};
-    int64_t position = view_position(v, v->rank - 2, outer) + row * s.row_stride + column * s.column_stride;
+    sheet s = {
+        .dtype = v->dtype, .row_stride = view_stride(v, 2), .column_stride = view_stride(v, 1)};
+    int64_t position =
+        view_position(v, v->rank - 2, outer) + row * s.row_stride + column * s.column_stride;
     s.data = (char *)data + position * dtype_size(v->dtype);
     return s;
 }

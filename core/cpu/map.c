@@ -56,7 +56,8 @@ static void copy_sheet(const sheet *from, const sheet *to, int64_t rows, int64_t
     bool by_rows = columns >= rows || (from->column_stride == 1 && columns * size >= 32);
     for (int64_t i = 0; i < (by_rows ? rows : columns); i++) {
         char *target = (char *)to->data + i * (by_rows ? to->row_stride : to->column_stride) * size;
-        char *source = (char *)from->data + i * (by_rows ? from->row_stride : from->column_stride) * size;
+        char *source =
+            (char *)from->data + i * (by_rows ? from->row_stride : from->column_stride) * size;
         if (by_rows)
             copy_elements(target, to->column_stride, source, from->column_stride, columns, size);
         else
@@ -91,7 +92,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     (void)error;
     const map *m = launch->state;
     int64_t sheets = shape_elements(m->views->rank - 2, m->views->shape);
-    run_ranges(launch, sheets * m->row_blocks * m->column_blocks, m->block_rows * m->block_columns, run_blocks);
+    run_ranges(launch, sheets * m->row_blocks * m->column_blocks, m->block_rows * m->block_columns,
+               run_blocks);
     return LYRE_OK;
 }
 
@@ -111,7 +113,8 @@ static bool arrange_transpose(view *views, int count)
     return false;
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(map, compiler, kernel, error);
     state->simd = simd_of(compiler);
@@ -124,7 +127,8 @@ static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_
 
     int64_t rows = view_length(state->views, 2);
     int64_t columns = view_length(state->views, 1);
-    state->block_columns = min64(columns, BLOCK_ELEMENTS / (transposes ? LEAST_TRANSPOSED_ROWS : 1));
+    state->block_columns =
+        min64(columns, BLOCK_ELEMENTS / (transposes ? LEAST_TRANSPOSED_ROWS : 1));
     state->block_rows = min64(rows, BLOCK_ELEMENTS / state->block_columns);
     state->row_blocks = ceil_div(rows, state->block_rows);
     state->column_blocks = ceil_div(columns, state->block_columns);

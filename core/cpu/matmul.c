@@ -2,7 +2,8 @@
 #include "cpu/loops.h"
 #include "cpu/product.h"
 
-static void find_rows(const product *p, const float *a, const block *block, const float **pointers, float *spare)
+static void find_rows(const product *p, const float *a, const block *block, const float **pointers,
+                      float *spare)
 {
     sheet rows = sheet_of(p->node->inputs, (void *)a, block->batch, block->row, 0);
     point_at_rows(&rows, block->rows, p->depth, pointers, spare);
@@ -29,7 +30,8 @@ static const char *decline(const lyre_node *node)
     return tail_decline(node, 0);
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(product, compiler, kernel, error);
     *state = (product){.node = node,

@@ -19,7 +19,8 @@ static void normalize_rows(const lyre_launch *launch, int64_t first, int64_t end
         if (node->op == LYRE_OP_SOFTMAX)
             state->simd->softmax(x, y, n, node->attributes->softmax.log);
         else
-            state->simd->normalize(x, y, n, vector_of(launch, 1, state->scale), vector_of(launch, 2, state->bias),
+            state->simd->normalize(x, y, n, vector_of(launch, 1, state->scale),
+                                   vector_of(launch, 2, state->bias),
                                    (float)node->attributes->norm.epsilon);
     }
 }
@@ -37,7 +38,8 @@ static const char *decline_norm(const lyre_node *node)
     return decline_vector(node, 1) ? decline_vector(node, 1) : decline_vector(node, 2);
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(normalizer, compiler, kernel, error);
     state->simd = simd_of(compiler);

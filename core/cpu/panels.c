@@ -7,7 +7,8 @@ enum {
     TRANSPOSED_ROWS = 16 /* a cache line's worth from each column at a time */
 };
 
-static void transpose(float *to, int64_t width, const float *from, const sheet *source, int64_t rows, int64_t columns)
+static void transpose(float *to, int64_t width, const float *from, const sheet *source,
+                      int64_t rows, int64_t columns)
 {
     for (int64_t first = 0; first < rows; first += TRANSPOSED_ROWS) {
         int64_t end = min64(first + TRANSPOSED_ROWS, rows);
@@ -17,7 +18,8 @@ static void transpose(float *to, int64_t width, const float *from, const sheet *
     }
 }
 
-void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows, const sheet *source)
+void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows,
+                const sheet *source)
 {
     int64_t columns = panel_columns(p, column);
     int64_t width = round_up(columns, p->simd->lanes);
@@ -33,11 +35,13 @@ void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int
         memcpy(to + r * width, from + r * source->row_stride, columns * sizeof *to);
 }
 
-void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers, float *spare)
+void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers,
+                   float *spare)
 {
     bool strided = k > 1 && matrix->column_stride != 1;
     if (strided)
         transpose(spare, k, matrix->data, matrix, rows, k);
     for (int64_t r = 0; r < rows; r++)
-        pointers[r] = strided ? spare + r * k : (const float *)matrix->data + r * matrix->row_stride;
+        pointers[r] =
+            strided ? spare + r * k : (const float *)matrix->data + r * matrix->row_stride;
 }

@@ -30,9 +30,11 @@ static inline int64_t panel_offset(const panels *p, int64_t column, int64_t row)
 }
 
 /* Fills in `rows` of its rows from `row` on. `source` starts at that row, and at column 0. */
-void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows, const sheet *source);
+void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows,
+                const sheet *source);
 
 /* Points `pointers` at rows of a left-hand matrix, or at copies in `spare` if they are strided. */
-void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers, float *spare);
+void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers,
+                   float *spare);
 
 #endif

@@ -22,7 +22,8 @@ typedef struct workspace {
 
 static workspace *workspace_of(const lyre_launch *launch, int thread)
 {
-    return (workspace *)((char *)launch->scratch + thread * ((const product *)launch->state)->share);
+    return (workspace *)((char *)launch->scratch +
+                         thread * ((const product *)launch->state)->share);
 }
 
 static float *scratch_for_b(const lyre_launch *launch)
@@ -44,7 +45,8 @@ static int64_t count_panels(const product *p)
 static void pack_panel(const product *p, const float *b, int64_t index, float *packed)
 {
     int64_t slot = index / count_panels(p);
-    p->pack(p, b, slot, index % count_panels(p) * p->panels.simd->panel_width, packed + slot * panels_floats(&p->panels));
+    p->pack(p, b, slot, index % count_panels(p) * p->panels.simd->panel_width,
+            packed + slot * panels_floats(&p->panels));
 }
 
 static void pack_range(const lyre_launch *launch, int64_t first, int64_t end, int thread)
@@ -62,7 +64,8 @@ static void pack_constant(const void *context, const void *constant, void *resul
 }
 
 /* The part of B that follows the pass from `k` to `k_end` of a band's panel at `column`. */
-static int64_t next_offset(const panels *b, const block *band, int64_t column, int64_t k, int64_t k_end)
+static int64_t next_offset(const panels *b, const block *band, int64_t column, int64_t k,
+                           int64_t k_end)
 {
     int64_t following = column + b->simd->panel_width;
     if (following < band->column + band->columns)
@@ -73,7 +76,8 @@ static int64_t next_offset(const panels *b, const block *band, int64_t column, i
 }
 
 /* `s` has its part of A filled in, which starts at `k`. */
-static void multiply_pass(const panels *b, const float *packed, const block *band, const destination *to, int64_t k, strip *s)
+static void multiply_pass(const panels *b, const float *packed, const block *band,
+                          const destination *to, int64_t k, strip *s)
 {
     int64_t k_end = k + s->segments * s->depth;
     bool last = k_end == b->k;
@@ -107,11 +111,13 @@ static void multiply_band(const void *context, int64_t task, int thread)
 
     workspace *w = workspace_of(launch, thread);
     if (w->holds != row_block)
-        p->find_rows(p, launch->inputs[0], &band, w->pointers, (float *)(w->pointers + p->segments * p->block_rows));
+        p->find_rows(p, launch->inputs[0], &band, w->pointers,
+                     (float *)(w->pointers + p->segments * p->block_rows));
     w->holds = row_block;
 
     int64_t slot = view_position(&p->b_slots, p->b_slots.rank, band.batch);
-    const float *packed = (p->packed ? p->packed : scratch_for_b(launch)) + slot * panels_floats(&p->panels);
+    const float *packed =
+        (p->packed ? p->packed : scratch_for_b(launch)) + slot * panels_floats(&p->panels);
     destination to = tail_destination(&p->tail, launch, &band);
     for (int64_t segment = 0; segment < p->segments; segment += p->pass_segments) {
         for (int64_t skip = 0; skip < p->depth; skip += p->pass_depth) {
@@ -131,7 +137,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     (void)error;
     const product *p = launch->state;
     if (!p->packed)
-        run_ranges(launch, count_slots(p) * count_panels(p), p->panels.k * p->panels.simd->panel_width, pack_range);
+        run_ranges(launch, count_slots(p) * count_panels(p),
+                   p->panels.k * p->panels.simd->panel_width, pack_range);
     for (int thread = 0; thread < p->threads; thread++)
         workspace_of(launch, thread)->holds = -1;
 
@@ -171,13 +178,15 @@ static void choose_blocks(product *p, int threads)
     p->row_blocks = ceil_div(m, p->block_rows);
 }
 
-lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel, lyre_error *error)
+lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel,
+                            lyre_error *error)
 {
     const simd_kernels *simd = simd_of(compiler);
     p->panels = (panels){simd, p->segments * p->depth, view_length(&p->tail.output, 1)};
     choose_blocks(p, compiler->threads);
 
-    size_t per_row = p->segments * sizeof(float *) + (p->needs_spare ? p->panels.k * sizeof(float) : 0);
+    size_t per_row =
+        p->segments * sizeof(float *) + (p->needs_spare ? p->panels.k * sizeof(float) : 0);
     size_t packed_bytes = count_slots(p) * panels_floats(&p->panels) * sizeof(float);
     p->share = scratch_share((int64_t)(sizeof(workspace) + p->block_rows * per_row));
     kernel->scratch_bytes = p->threads * p->share;

@@ -13,11 +13,12 @@ struct product {
     const lyre_node *node;
     tail tail;
     int64_t segments, depth;
-    view b_slots;    /* over the batch: which of the distinct B's each product uses */
+    view b_slots;     /* over the batch: which of the distinct B's each product uses */
     bool needs_spare; /* whether find_rows needs room for a copy of the rows */
 
     /* Fills in the pointers of a strip, for the rows of a block. */
-    void (*find_rows)(const product *p, const float *a, const block *block, const float **pointers, float *spare);
+    void (*find_rows)(const product *p, const float *a, const block *block, const float **pointers,
+                      float *spare);
     /* Packs the panel at `column` of one of the distinct B's. */
     void (*pack)(const product *p, const float *b, int64_t slot, int64_t column, float *packed);
 
@@ -31,6 +32,7 @@ struct product {
 };
 
 /* `p` is the kernel's state, or its first member. */
-lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel, lyre_error *error);
+lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel,
+                            lyre_error *error);
 
 #endif

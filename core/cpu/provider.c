@@ -30,16 +30,19 @@ void run_ranges(const lyre_launch *launch, int64_t count, int64_t item_elements,
     const cpu_stream *stream = launch->stream;
     int64_t length = max64(ceil_div(TASK_ELEMENTS, item_elements),
                            ceil_div(count, (int64_t)stream->threads * TASKS_PER_THREAD));
-    pool_run(stream->pool, ceil_div(count, length), run_range, &(ranges){launch, task, count, length});
+    pool_run(stream->pool, ceil_div(count, length), run_range,
+             &(ranges){launch, task, count, length});
 }
 
-static inline void copy_each(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int64_t size)
+static inline void copy_each(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                             int64_t count, int64_t size)
 {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * to_stride * size, from + i * from_stride * size, size);
 }
 
-void copy_elements(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count, int64_t size)
+void copy_elements(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                   int64_t count, int64_t size)
 {
     if (to_stride == 1 && from_stride == 1)
         memmove(to, from, count * size);
@@ -70,8 +73,8 @@ static void make_dense(const void *context, const void *constant, void *result)
     copy_elements(result, 1, constant, vector->strides[0], vector->shape[0], sizeof(float));
 }
 
-lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int input, const float **dense,
-                           lyre_error *error)
+lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int input,
+                           const float **dense, lyre_error *error)
 {
     const view *vector = &node->inputs[input];
     if (is_dense_or_absent(vector))

@@ -31,9 +31,9 @@ typedef struct cpu_stream {
 } cpu_stream;
 
 /* Declares `state`, zeroed and owned by the plan, and makes it the kernel's. */
-#define NEW_STATE(type, compiler, kernel, error) \
+#define NEW_STATE(type, compiler, kernel, error)                                         \
     type *state = (kernel)->state = (compiler)->allocate(compiler, sizeof(type), error); \
-    if (!state) \
+    if (!state)                                                                          \
     return LYRE_ERROR_MEMORY
 
 /* Runs tasks 0 to count - 1, each with the launch as its context. */
@@ -48,13 +48,14 @@ void run_ranges(const lyre_launch *launch, int64_t count, int64_t item_elements,
 const char *decline_program(const lyre_program *program);
 
 /* Copies `count` elements of `size` bytes, with strides in elements. */
-void copy_elements(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count, int64_t size);
+void copy_elements(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                   int64_t count, int64_t size);
 
 /* Sets `*dense` to a copy with stride 1 of a constant vector that has another, and otherwise leaves
  * it NULL. `decline_vector` says whether that will do. */
 const char *decline_vector(const lyre_node *node, int input);
-lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int input, const float **dense,
-                           lyre_error *error);
+lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int input,
+                           const float **dense, lyre_error *error);
 
 static inline const float *vector_of(const lyre_launch *launch, int input, const float *dense)
 {

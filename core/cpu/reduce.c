@@ -25,7 +25,8 @@ static const char *decline(const lyre_node *node)
         return "axes that are apart in memory";
     view views[2];
     arrange(node, views);
-    bool contiguous = view_is_rows(node->inputs) || (view_is_rows(&views[0]) && view_is_rows(&views[1]));
+    bool contiguous =
+        view_is_rows(node->inputs) || (view_is_rows(&views[0]) && view_is_rows(&views[1]));
     return contiguous ? NULL : "no contiguous axis";
 }
 
@@ -37,7 +38,8 @@ static void reduce_rows(const lyre_launch *launch, int64_t first, int64_t end, i
     float *y = launch->outputs[0];
     for (int64_t i = first; i < end; i++)
         y[view_position(&r->views[0], r->views->rank, i)] =
-            r->simd->reduce_row(launch->node->attributes->reduce.kind, x + view_position(&r->views[1], r->views->rank, i),
+            r->simd->reduce_row(launch->node->attributes->reduce.kind,
+                                x + view_position(&r->views[1], r->views->rank, i),
                                 view_length(launch->node->inputs, 1));
 }
 
@@ -49,10 +51,13 @@ static void reduce_columns(const lyre_launch *launch, int64_t first, int64_t end
     for (int64_t block = first; block < end; block++) {
         int64_t row = block / r->column_blocks;
         int64_t column = block % r->column_blocks * BLOCK_COLUMNS;
-        const float *x = (float *)launch->inputs[0] + view_position(&r->views[1], r->views->rank - 1, row);
-        float *y = (float *)launch->outputs[0] + view_position(&r->views[0], r->views->rank - 1, row);
-        r->simd->reduce_columns(launch->node->attributes->reduce.kind, x + column, view_length(input, 1),
-                                view_stride(input, 1), y + column, min64(BLOCK_COLUMNS, view_length(r->views, 1) - column));
+        const float *x =
+            (float *)launch->inputs[0] + view_position(&r->views[1], r->views->rank - 1, row);
+        float *y =
+            (float *)launch->outputs[0] + view_position(&r->views[0], r->views->rank - 1, row);
+        r->simd->reduce_columns(launch->node->attributes->reduce.kind, x + column,
+                                view_length(input, 1), view_stride(input, 1), y + column,
+                                min64(BLOCK_COLUMNS, view_length(r->views, 1) - column));
     }
 }
 
@@ -69,7 +74,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     return LYRE_OK;
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     NEW_STATE(reduce, compiler, kernel, error);
     state->simd = simd_of(compiler);

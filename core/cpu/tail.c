@@ -34,8 +34,8 @@ const char *tail_decline(const lyre_node *node, int64_t groups)
 }
 
 /* If `*at` is `op` with an argument of the kind `leaf`, returns that, and moves on to the other. */
-static const lyre_instruction *peel(const lyre_instruction *code, const lyre_instruction **at, lyre_map_op op,
-                                    lyre_map_op leaf)
+static const lyre_instruction *peel(const lyre_instruction *code, const lyre_instruction **at,
+                                    lyre_map_op op, lyre_map_op leaf)
 {
     for (int i = 0; i < 2 && (*at)->op == op; i++) {
         const lyre_instruction *argument = &code[(*at)->args[i]];
@@ -54,7 +54,8 @@ static bool match_simple(tail *tail, const lyre_program *program)
     const lyre_instruction *high = peel(program->code, &at, LYRE_MAP_MIN, LYRE_MAP_CONSTANT);
     const lyre_instruction *low = peel(program->code, &at, LYRE_MAP_MAX, LYRE_MAP_CONSTANT);
     const lyre_instruction *addend = peel(program->code, &at, LYRE_MAP_ADD, LYRE_MAP_INPUT);
-    if (at->op != LYRE_MAP_RESULT || (high && isnan(high->value.real)) || (low && isnan(low->value.real)) ||
+    if (at->op != LYRE_MAP_RESULT || (high && isnan(high->value.real)) ||
+        (low && isnan(low->value.real)) ||
         (addend && !view_is_rows(&tail->inputs[addend->value.integer])))
         return false;
     tail->high = high ? (float)high->value.real : INFINITY;
@@ -63,7 +64,8 @@ static bool match_simple(tail *tail, const lyre_program *program)
     return true;
 }
 
-lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *node, int64_t groups, lyre_error *error)
+lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *node, int64_t groups,
+                         lyre_error *error)
 {
     *tail = (struct tail){.simd = simd_of(compiler), .low = -INFINITY, .high = INFINITY};
     to_matrices(node->outputs, groups, &tail->output);
@@ -76,7 +78,8 @@ lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *n
             to_matrices(&node->inputs[i], groups, &tail->inputs[i]);
         tail->interpreted = !match_simple(tail, &node->program);
     }
-    return has_bias_slot(node) ? prepare_vector(compiler, node, LYRE_BIAS_INPUT, &tail->bias, error) : LYRE_OK;
+    return has_bias_slot(node) ? prepare_vector(compiler, node, LYRE_BIAS_INPUT, &tail->bias, error)
+                               : LYRE_OK;
 }
 
 static sheet block_of(const view *v, void *data, const block *block)
@@ -89,7 +92,8 @@ destination tail_destination(const tail *tail, const lyre_launch *launch, const 
     sheet y = block_of(&tail->output, launch->outputs[0], block);
     destination to = {.y = y.data, .stride = y.row_stride, .low = tail->low, .high = tail->high};
     if (has_bias_slot(launch->node) && launch->node->inputs[LYRE_BIAS_INPUT].dtype)
-        to.bias = vector_of(launch, LYRE_BIAS_INPUT, tail->bias) + block->batch * tail->bias_per_batch + block->column;
+        to.bias = vector_of(launch, LYRE_BIAS_INPUT, tail->bias) +
+                  block->batch * tail->bias_per_batch + block->column;
     if (tail->addend) {
         sheet addend = block_of(&tail->inputs[tail->addend], launch->inputs[tail->addend], block);
         to.addend = addend.data;

@@ -26,7 +26,8 @@ typedef struct block {
 
 /* `groups` is 0 for a matmul, whose result has the right form already. */
 const char *tail_decline(const lyre_node *node, int64_t groups);
-lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *node, int64_t groups, lyre_error *error);
+lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *node, int64_t groups,
+                         lyre_error *error);
 
 /* Where a block's sums go, and then what is left to do once they are there. */
 destination tail_destination(const tail *tail, const lyre_launch *launch, const block *block);

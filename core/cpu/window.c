@@ -8,7 +8,8 @@ typedef struct window {
     geometry geometry;
     span_kind kind;
     int64_t channels;
-    const float *weights; /* [tap][channel]; NULL if they are laid out in each run, in the scratch */
+    const float
+        *weights; /* [tap][channel]; NULL if they are laid out in each run, in the scratch */
     size_t weight_bytes, share;
 } window;
 
@@ -17,8 +18,9 @@ static void lay_out_weights(const void *context, const void *from, void *to)
     const view *w = context;
     int64_t channels = w->shape[0];
     for (int64_t tap = 0; tap < view_elements(w) / channels; tap++)
-        copy_elements((float *)to + tap * channels, 1, (const float *)from + view_position(w, w->rank - 1, tap),
-                      w->strides[0], channels, sizeof(float));
+        copy_elements((float *)to + tap * channels, 1,
+                      (const float *)from + view_position(w, w->rank - 1, tap), w->strides[0],
+                      channels, sizeof(float));
 }
 
 /* The taps of one output pixel's window that are within the input or its stated padding. */
@@ -27,7 +29,8 @@ static int64_t count_padded_taps(const geometry *g, int64_t pixel)
     int64_t count = 1;
     for (int i = AXIS_X; i >= 0; i--) {
         const window_axis *axis = &g->axes[i];
-        int64_t room = axis->input + axis->window.pad_after - tap_coordinate(axis, pixel % axis->output, 0);
+        int64_t room =
+            axis->input + axis->window.pad_after - tap_coordinate(axis, pixel % axis->output, 0);
         count *= min64(axis->window.size, ceil_div(room, axis->window.dilation));
         pixel /= axis->output;
     }
@@ -48,7 +51,9 @@ static int64_t find_taps(const lyre_launch *launch, int64_t row, int64_t x, span
             int64_t at = tap_coordinate(axis, x, i);
             int64_t tap = w->kind == SPAN_WEIGHTED ? window_row * axis->window.size + i : 0;
             if (is_inside(axis, at))
-                taps[count++] = (span_tap){(float *)launch->inputs[0] + position + at * axis->stride, weights + tap * w->channels};
+                taps[count++] =
+                    (span_tap){(float *)launch->inputs[0] + position + at * axis->stride,
+                               weights + tap * w->channels};
         }
     }
     return count;
@@ -68,18 +73,24 @@ static void slide_rows(const lyre_launch *launch, int64_t first, int64_t end, in
     const window *w = launch->state;
     const window_axis *axis = &w->geometry.axes[AXIS_X];
     span_tap *taps = (span_tap *)((char *)launch->scratch + w->weight_bytes + thread * w->share);
-    span s = {.kind = w->kind, .taps = taps, .channels = w->channels, .step = axis->window.stride * axis->stride};
+    span s = {.kind = w->kind,
+              .taps = taps,
+              .channels = w->channels,
+              .step = axis->window.stride * axis->stride};
     for (int64_t row = first; row < end; row++) {
         for (int64_t x = 0; x < axis->output; x += s.pixels) {
             int64_t pixel = row * axis->output + x;
             s.pixels = span_length(axis, x);
             s.tap_count = find_taps(launch, row, x, taps);
             bool padded = w->kind == SPAN_MEAN && launch->node->attributes->pool.count_padding;
-            s.divisor = (float)max64(padded ? count_padded_taps(&w->geometry, pixel) : s.tap_count, 1);
+            s.divisor =
+                (float)max64(padded ? count_padded_taps(&w->geometry, pixel) : s.tap_count, 1);
             s.to = tail_destination(&w->tail, launch, &(block){.row = pixel});
             w->tail.simd->slide(&s);
         }
-        tail_finish(&w->tail, launch, &(block){.row = row * axis->output, .rows = axis->output, .columns = w->channels});
+        tail_finish(
+            &w->tail, launch,
+            &(block){.row = row * axis->output, .rows = axis->output, .columns = w->channels});
     }
 }
 
@@ -90,7 +101,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     if (w->weight_bytes)
         lay_out_weights(&launch->node->inputs[1], launch->inputs[1], launch->scratch);
     int64_t width = w->geometry.axes[AXIS_X].output;
-    run_ranges(launch, view_length(&w->tail.output, 2) / width, width * w->channels * 2, slide_rows);
+    run_ranges(launch, view_length(&w->tail.output, 2) / width, width * w->channels * 2,
+               slide_rows);
     return LYRE_OK;
 }
 
@@ -99,7 +111,8 @@ static const char *decline(const lyre_node *node)
     return tail_decline(node, 1);
 }
 
-static lyre_status prepare_weights(window *w, lyre_compiler *compiler, const lyre_node *node, lyre_error *error)
+static lyre_status prepare_weights(window *w, lyre_compiler *compiler, const lyre_node *node,
+                                   lyre_error *error)
 {
     lyre_derivation derivation = {.input = 1,
                                   .recipe = "depthwise",
@@ -113,20 +126,25 @@ static lyre_status prepare_weights(window *w, lyre_compiler *compiler, const lyr
     return LYRE_OK;
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
-    static const char *const names[] = {[SPAN_WEIGHTED] = "depthwise", [SPAN_MEAN] = "mean", [SPAN_MAX] = "max"};
+    static const char *const names[] = {
+        [SPAN_WEIGHTED] = "depthwise", [SPAN_MEAN] = "mean", [SPAN_MAX] = "max"};
     NEW_STATE(window, compiler, kernel, error);
     const lyre_attributes *attributes = node->attributes;
     bool pools = node->op == LYRE_OP_POOL;
-    state->kind = !pools ? SPAN_WEIGHTED : attributes->pool.kind == LYRE_REDUCE_MAX ? SPAN_MAX : SPAN_MEAN;
+    state->kind = !pools                                     ? SPAN_WEIGHTED
+                  : attributes->pool.kind == LYRE_REDUCE_MAX ? SPAN_MAX
+                                                             : SPAN_MEAN;
     state->geometry = geometry_of(node, pools ? attributes->pool.window : attributes->conv.window);
     state->channels = view_length(node->outputs, 1);
     if (!pools)
         TRY(prepare_weights(state, compiler, node, error));
 
     int64_t most_inside = 1;
-    for (const window_axis *axis = state->geometry.axes; axis <= &state->geometry.axes[AXIS_X]; axis++)
+    for (const window_axis *axis = state->geometry.axes; axis <= &state->geometry.axes[AXIS_X];
+         axis++)
         most_inside *= min64(axis->window.size, axis->input);
     state->share = scratch_share(most_inside * (int64_t)sizeof(span_tap));
     kernel->scratch_bytes = state->weight_bytes + compiler->threads * state->share;

@@ -109,7 +109,7 @@ value build_integers(graph *g, int64_t count, const int64_t *integers)
 value build_range(graph *g, lyre_dtype dtype, int64_t count, lyre_scalar start, lyre_scalar step)
 {
     check_shape(g, 1, &count);
-    void *data = NEW(g->job, char, count * dtype_size(dtype));
+    void *data = NEW(g->job, char, count *dtype_size(dtype));
     for (int64_t i = 0; i < count; i++) {
         lyre_scalar element;
         if (dtype_is_float(dtype))

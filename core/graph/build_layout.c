@@ -94,7 +94,8 @@ value build_concat(graph *g, int count, const value *parts, int axis)
     for (int i = 0; i < count; i++) {
         check_same_type(g, parts[0], parts[i]);
         joined.shape[axis] = parts[i]->shape[axis];
-        if (parts[i]->rank != joined.rank || !shape_equal(joined.rank, joined.shape, parts[i]->shape))
+        if (parts[i]->rank != joined.rank ||
+            !shape_equal(joined.rank, joined.shape, parts[i]->shape))
             graph_fail(g, "expected shapes that differ only along axis %d, found %s and %s", axis,
                        SHAPE_TEXT(parts[0]), SHAPE_TEXT(parts[i]));
         length += joined.shape[axis];

@@ -124,8 +124,8 @@ value build_matmul(graph *g, value a, value b)
         graph_fail(g, "cannot multiply matrices of shapes %s and %s", SHAPE_TEXT(a), SHAPE_TEXT(b));
     bool row = a->rank == 1;
     bool column = b->rank == 1;
-    value product =
-        multiply_matrices(g, row ? build_unsqueeze(g, a, 1) : a, column ? build_unsqueeze(g, b, 2) : b);
+    value product = multiply_matrices(g, row ? build_unsqueeze(g, a, 1) : a,
+                                      column ? build_unsqueeze(g, b, 2) : b);
     axis_set added = (axis_set)(row | column << 1) << (product->rank - 2);
     return added ? build_squeeze(g, product, added) : product;
 }

@@ -25,11 +25,11 @@ void check_window(graph *g, const lyre_window *window)
 {
     if (!within(window->size, 1) || !within(window->stride, 1) || !within(window->dilation, 1) ||
         !within(window->pad_before, 0) || !within(window->pad_after, 0))
-        job_fail(g->job, LYRE_ERROR_FORMAT,
-                 "expected a size, stride and dilation from 1 to 2^20 and pads from 0, found %" PRId64
-                 ", %" PRId64 ", %" PRId64 ", %" PRId64 " and %" PRId64,
-                 window->size, window->stride, window->dilation, window->pad_before,
-                 window->pad_after);
+        job_fail(
+            g->job, LYRE_ERROR_FORMAT,
+            "expected a size, stride and dilation from 1 to 2^20 and pads from 0, found %" PRId64
+            ", %" PRId64 ", %" PRId64 ", %" PRId64 " and %" PRId64,
+            window->size, window->stride, window->dilation, window->pad_before, window->pad_after);
 }
 
 static int64_t count_windows(graph *g, int64_t length, const lyre_window *window, bool round_up)
@@ -39,8 +39,10 @@ static int64_t count_windows(graph *g, int64_t length, const lyre_window *window
     int64_t padded = window->pad_before + length + window->pad_after;
     int64_t slack = padded - extent + (round_up ? window->stride - 1 : 0);
     if (slack < 0)
-        graph_fail(g, "expected a length of at least the window's %" PRId64 ", found %" PRId64
-                      " with padding", extent, padded);
+        graph_fail(g,
+                   "expected a length of at least the window's %" PRId64 ", found %" PRId64
+                   " with padding",
+                   extent, padded);
     int64_t steps = slack / window->stride;
     bool starts_beyond = round_up && steps * window->stride >= window->pad_before + length;
     return steps + !starts_beyond;

@@ -49,8 +49,8 @@ uint64_t constant_recipe(const view *v)
 static uint64_t node_recipe(const node *n)
 {
     uint64_t hash = hash_bytes(hash_word(n->op, n->axis), &n->attributes, sizeof n->attributes);
-    for (const lyre_instruction *at = n->program.code; at && at < n->program.code + n->program.length;
-         at++)
+    for (const lyre_instruction *at = n->program.code;
+         at && at < n->program.code + n->program.length; at++)
         hash = hash_word(hash, at->op); /* a folded map is one operation, so this says it all */
     for (int i = 0; i < n->input_count; i++) {
         const view *input = &n->inputs[i];

@@ -119,7 +119,8 @@ integers integers_operand(const call *c, size_t index, const char *name)
     if (!x)
         return integers_attribute(c, name);
     int64_t count = view_elements(x);
-    const lyre_scalar *scalars = read_constant(c->g, x, LYRE_I64, job_format(c->g->job, "'%s'", name));
+    const lyre_scalar *scalars =
+        read_constant(c->g, x, LYRE_I64, job_format(c->g->job, "'%s'", name));
     int64_t *list = NEW(c->g->job, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         list[i] = scalars[i].integer;

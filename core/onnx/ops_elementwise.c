@@ -111,7 +111,8 @@ static value where_negative(graph *g, value x, value replacement)
 static value lower_leaky_relu(const call *c)
 {
     value x = input(c, 0);
-    return where_negative(c->g, x, build_with(c->g, LYRE_MAP_MUL, x, real_attribute(c, "alpha", 0.01)));
+    return where_negative(c->g, x,
+                          build_with(c->g, LYRE_MAP_MUL, x, real_attribute(c, "alpha", 0.01)));
 }
 
 static value lower_prelu(const call *c)
@@ -124,7 +125,8 @@ static value lower_elu(const call *c)
 {
     value x = input(c, 0);
     value curve = build_with(c->g, LYRE_MAP_SUB, build_unary(c->g, LYRE_MAP_EXP, x), 1);
-    return where_negative(c->g, x, build_with(c->g, LYRE_MAP_MUL, curve, real_attribute(c, "alpha", 1)));
+    return where_negative(c->g, x,
+                          build_with(c->g, LYRE_MAP_MUL, curve, real_attribute(c, "alpha", 1)));
 }
 
 static value hard_sigmoid(graph *g, value x, double slope, double offset)
@@ -154,7 +156,8 @@ static value lower_gelu(const call *c)
     /* (1 + tanh(u)) / 2 is sigmoid(2u). */
     double slope = 2 * sqrt(M_2_PI);
     value square = build_binary(g, LYRE_MAP_MUL, x, x);
-    value factor = build_with(g, LYRE_MAP_ADD, build_with(g, LYRE_MAP_MUL, square, 0.044715 * slope), slope);
+    value factor =
+        build_with(g, LYRE_MAP_ADD, build_with(g, LYRE_MAP_MUL, square, 0.044715 * slope), slope);
     value gate = build_unary(g, LYRE_MAP_SIGMOID, build_binary(g, LYRE_MAP_MUL, x, factor));
     return build_binary(g, LYRE_MAP_MUL, x, gate);
 }
@@ -170,8 +173,9 @@ static value lower_batch_normalization(const call *c)
                                 real_attribute(c, "epsilon", 1e-5));
     value factor = build_binary(g, LYRE_MAP_DIV, per_channel(c, input(c, 1), x),
                                 build_unary(g, LYRE_MAP_SQRT, variance));
-    value shift = build_binary(g, LYRE_MAP_SUB, per_channel(c, input(c, 2), x),
-                               build_binary(g, LYRE_MAP_MUL, per_channel(c, input(c, 3), x), factor));
+    value shift =
+        build_binary(g, LYRE_MAP_SUB, per_channel(c, input(c, 2), x),
+                     build_binary(g, LYRE_MAP_MUL, per_channel(c, input(c, 3), x), factor));
     return build_binary(g, LYRE_MAP_ADD, build_binary(g, LYRE_MAP_MUL, x, factor), shift);
 }
 

@@ -25,7 +25,8 @@ static value lower_gather(const call *c)
         value slice = build_slice(g, data, axis, index < 0 ? index + length : index, 1, 1);
         return insert_axes(g, build_squeeze(g, slice, 1U << axis), axis, indices->rank);
     }
-    value table = insert_axes(g, build_move_axis(g, data, axis, data->rank - 1), axis, indices->rank);
+    value table =
+        insert_axes(g, build_move_axis(g, data, axis, data->rank - 1), axis, indices->rank);
     indices = insert_axes(g, indices, indices->rank, data->rank - 1 - axis);
     return build_gather(g, table, 1, &indices);
 }
@@ -37,7 +38,8 @@ static value lower_gather_elements(const call *c)
     value indices = input(c, 1);
     int axis = to_axis(c, integer_attribute(c, "axis", 0), data->rank);
     for (int other = 0; other < data->rank; other++) {
-        if (indices->rank != data->rank || (other != axis && indices->shape[other] > data->shape[other]))
+        if (indices->rank != data->rank ||
+            (other != axis && indices->shape[other] > data->shape[other]))
             graph_fail(g, "indices of shape %s do not suit data of shape %s", SHAPE_TEXT(indices),
                        SHAPE_TEXT(input(c, 0)));
         if (other != axis)

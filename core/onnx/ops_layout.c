@@ -43,7 +43,8 @@ static value lower_flatten(const call *c)
     value x = input(c, 0);
     int64_t given = integer_attribute(c, "axis", 1);
     int axis = given == x->rank ? x->rank : to_axis(c, given, x->rank);
-    int64_t shape[] = {shape_elements(axis, x->shape), shape_elements(x->rank - axis, x->shape + axis)};
+    int64_t shape[] = {shape_elements(axis, x->shape),
+                       shape_elements(x->rank - axis, x->shape + axis)};
     return build_reshape(c->g, x, 2, shape);
 }
 
@@ -135,7 +136,8 @@ static value lower_split(const call *c)
         int64_t left = whole - start;
         int64_t length = lengths.count ? lengths.at[i] : min64(ceil_div(whole, count), left);
         if (length < 0 || length > left || (i == count - 1 && length < left))
-            graph_fail(c->g, "expected parts that add up to the length %" PRId64 " of axis %d", whole, axis);
+            graph_fail(c->g, "expected parts that add up to the length %" PRId64 " of axis %d",
+                       whole, axis);
         value part = build_slice(c->g, x, axis, start, length, 1);
         set_output(c, i, part);
         first = first ? first : part;
@@ -199,7 +201,8 @@ static value margin(const call *c, value x, padding pad, int64_t width, bool aft
     if (pad.mode == PAD_CONSTANT || width == 0)
         return build_broadcast(c->g, pad.filler, extent.rank, extent.shape);
     if (length < (pad.mode == PAD_EDGE ? 1 : width + (pad.mode == PAD_REFLECT)))
-        call_unsupported(c, "padding of %" PRId64 " is too wide for an axis of length %" PRId64, width, length);
+        call_unsupported(c, "padding of %" PRId64 " is too wide for an axis of length %" PRId64,
+                         width, length);
     if (pad.mode == PAD_REFLECT)
         return build_slice(c->g, x, pad.axis, after ? length - 2 : width, width, -1);
     if (pad.mode == PAD_WRAP)
@@ -212,8 +215,10 @@ static value pad_axis(const call *c, value x, padding pad, int64_t before, int64
 {
     int64_t length = x->shape[pad.axis];
     if (before < -length || after < -length - min64(before, 0))
-        graph_fail(c->g, "cannot crop more than the length %" PRId64 " of axis %d", length, pad.axis);
-    x = build_slice(c->g, x, pad.axis, -min64(before, 0), length + min64(before, 0) + min64(after, 0), 1);
+        graph_fail(c->g, "cannot crop more than the length %" PRId64 " of axis %d", length,
+                   pad.axis);
+    x = build_slice(c->g, x, pad.axis, -min64(before, 0),
+                    length + min64(before, 0) + min64(after, 0), 1);
     value parts[] = {margin(c, x, pad, max64(before, 0), false), x,
                      margin(c, x, pad, max64(after, 0), true)};
     return build_concat(c->g, 3, parts, pad.axis);
@@ -223,10 +228,10 @@ static value lower_pad(const call *c)
 {
     value x = input(c, 0);
     value filler = optional_input(c, 2);
-    padding pad = {
-        .mode = choice_attribute(c, "mode", (const char *[]){"constant", "edge", "reflect", "wrap", NULL}),
-        .filler = filler ? build_reshape(c->g, filler, 0, NULL)
-                         : build_scalar(c->g, x->dtype, real_attribute(c, "value", 0))};
+    padding pad = {.mode = choice_attribute(
+                       c, "mode", (const char *[]){"constant", "edge", "reflect", "wrap", NULL}),
+                   .filler = filler ? build_reshape(c->g, filler, 0, NULL)
+                                    : build_scalar(c->g, x->dtype, real_attribute(c, "value", 0))};
     integers pads = integers_operand(c, 1, "pads");
     integers axes = integers_operand(c, 3, "axes");
     int64_t count = axes.present ? axes.count : x->rank;
@@ -239,16 +244,10 @@ static value lower_pad(const call *c)
 }
 
 const onnx_operator onnx_layout_operators[] = {
-    {"Concat", lower_concat, 0},
-    {"Expand", lower_expand, 0},
-    {"Flatten", lower_flatten, 0},
-    {"Pad", lower_pad, 0},
-    {"Reshape", lower_reshape, 0},
-    {"Slice", lower_slice, 0},
-    {"Split", lower_split, 0},
-    {"Squeeze", lower_squeeze, 0},
-    {"Tile", lower_tile, 0},
-    {"Transpose", lower_transpose, 0},
-    {"Unsqueeze", lower_unsqueeze, 0},
-    {0},
+    {"Concat", lower_concat, 0},       {"Expand", lower_expand, 0},
+    {"Flatten", lower_flatten, 0},     {"Pad", lower_pad, 0},
+    {"Reshape", lower_reshape, 0},     {"Slice", lower_slice, 0},
+    {"Split", lower_split, 0},         {"Squeeze", lower_squeeze, 0},
+    {"Tile", lower_tile, 0},           {"Transpose", lower_transpose, 0},
+    {"Unsqueeze", lower_unsqueeze, 0}, {0},
 };

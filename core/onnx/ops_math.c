@@ -70,7 +70,9 @@ static value lower_layer_normalization(const call *c)
         value squares = build_with(g, LYRE_MAP_POW, build_binary(g, LYRE_MAP_SUB, wide, mean), 2);
         value variance = build_reduce(g, LYRE_REDUCE_MEAN, squares, axis_range(axis, x->rank));
         set_output(c, 1, mean);
-        set_output(c, 2, build_with(g, LYRE_MAP_POW, build_with(g, LYRE_MAP_ADD, variance, epsilon), -0.5));
+        set_output(
+            c, 2,
+            build_with(g, LYRE_MAP_POW, build_with(g, LYRE_MAP_ADD, variance, epsilon), -0.5));
     }
     value y = build_binary(g, LYRE_MAP_MUL, build_norm(g, x, axis, epsilon), input(c, 1));
     return optional_input(c, 2) ? build_binary(g, LYRE_MAP_ADD, y, input(c, 2)) : y;
@@ -93,7 +95,8 @@ static value gemm_matrix(const call *c, size_t index, const char *transposed)
 {
     value matrix = input(c, index);
     if (matrix->rank != 2)
-        graph_fail(c->g, "expected a matrix as input %zu, found the shape %s", index, SHAPE_TEXT(matrix));
+        graph_fail(c->g, "expected a matrix as input %zu, found the shape %s", index,
+                   SHAPE_TEXT(matrix));
     return integer_attribute(c, transposed, 0) ? build_move_axis(c->g, matrix, 0, 1) : matrix;
 }
 
@@ -106,7 +109,8 @@ static value lower_gemm(const call *c)
 {
     graph *g = c->g;
     value a = gemm_matrix(c, 0, "transA");
-    value y = scaled(g, build_matmul(g, a, gemm_matrix(c, 1, "transB")), real_attribute(c, "alpha", 1));
+    value y =
+        scaled(g, build_matmul(g, a, gemm_matrix(c, 1, "transB")), real_attribute(c, "alpha", 1));
     double beta = real_attribute(c, "beta", 1);
     if (!optional_input(c, 2) || beta == 0)
         return y;

@@ -16,7 +16,8 @@ static value lower_constant(const call *c)
     }
     given = find_attribute(c, "value_floats");
     if (given)
-        return build_constant(c->g, LYRE_F32, 1, &(int64_t){(int64_t)given->real_count}, given->reals);
+        return build_constant(c->g, LYRE_F32, 1, &(int64_t){(int64_t)given->real_count},
+                              given->reals);
     given = find_attribute(c, "value_ints");
     if (given)
         return build_integers(c->g, (int64_t)given->integer_count, given->integers);
@@ -26,8 +27,8 @@ static value lower_constant(const call *c)
 static value lower_constant_of_shape(const call *c)
 {
     const onnx_attribute *given = find_attribute(c, "value");
-    value element =
-        given && given->tensor ? build_weight(c->g, given->tensor) : build_scalar(c->g, LYRE_F32, 0);
+    value element = given && given->tensor ? build_weight(c->g, given->tensor)
+                                           : build_scalar(c->g, LYRE_F32, 0);
     integers shape = integers_operand(c, 0, "shape");
     check_shape(c->g, shape.count, shape.at);
     return build_broadcast(c->g, build_reshape(c->g, element, 0, NULL), (int)shape.count, shape.at);
@@ -65,10 +66,7 @@ static value lower_range(const call *c)
 }
 
 const onnx_operator onnx_source_operators[] = {
-    {"Constant", lower_constant, 0},
-    {"ConstantOfShape", lower_constant_of_shape, 0},
-    {"Range", lower_range, 0},
-    {"Shape", lower_shape, 0},
-    {"Size", lower_size, 0},
-    {0},
+    {"Constant", lower_constant, 0}, {"ConstantOfShape", lower_constant_of_shape, 0},
+    {"Range", lower_range, 0},       {"Shape", lower_shape, 0},
+    {"Size", lower_size, 0},         {0},
 };

@@ -1,5 +1,6 @@
 /* Convolution and pooling. ONNX puts channels first and the primitives put them last, so each
- * operator moves that axis in a view. Between two of them the moves cancel, and nothing is copied. */
+ * operator moves that axis in a view. Between two of them the moves cancel, and nothing is copied.
+ */
 #include "onnx/operator.h"
 
 typedef enum auto_pad {
@@ -68,7 +69,8 @@ static value lower_conv(const call *c)
     if (w->rank != x->rank)
         graph_fail(c->g, "expected an input with %d axes, found the shape %s", w->rank,
                    SHAPE_TEXT(input(c, 0)));
-    return channels_first(c, build_conv(c->g, x, w, optional_input(c, 2), read_windows(c, x, w->shape + 1),
+    return channels_first(c, build_conv(c->g, x, w, optional_input(c, 2),
+                                        read_windows(c, x, w->shape + 1),
                                         integer_attribute(c, "group", 1)));
 }
 

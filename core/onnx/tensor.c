@@ -124,7 +124,8 @@ static const file *open_external(const onnx_source *source, pb_message message, 
         job_fail(job, LYRE_ERROR_ARGUMENT,
                  "'%s' is stored in the file '%s'; say where that is with the option data_folder",
                  name, location);
-    return network_open(job, source->network, job_format(job, "%s/%s", source->data_folder, location));
+    return network_open(job, source->network,
+                        job_format(job, "%s/%s", source->data_folder, location));
 }
 
 /* ---- Entry points --------------------------------------------------------------------------- */

@@ -32,7 +32,9 @@ static void gather_factors(graph *g, const view *v, int depth, product *p)
 /* Exporters write 1/sqrt(2) to the precision of the model's type. */
 static bool is_about(double value, double exact, lyre_dtype dtype)
 {
-    return fabs(value - exact) <= exact * (dtype == LYRE_F64 ? 1e-15 : dtype == LYRE_F32 ? 1e-6 : 4e-3);
+    return fabs(value - exact) <= exact * (dtype == LYRE_F64   ? 1e-15
+                                           : dtype == LYRE_F32 ? 1e-6
+                                                               : 4e-3);
 }
 
 /* 1 + erf(x / sqrt(2)) */

@@ -60,12 +60,14 @@ static bool try_operand(graph *g, node *n, lyre_map_op op, int index)
     if (!producer || !has_bias_slot(producer) || !is_constant(constant) ||
         !is_constant_or_absent(&producer->inputs[LYRE_BIAS_INPUT]))
         return false;
-    if (op != LYRE_MAP_ADD && op != LYRE_MAP_SUB && !is_constant_or_absent(&producer->inputs[WEIGHTS_INPUT]))
+    if (op != LYRE_MAP_ADD && op != LYRE_MAP_SUB &&
+        !is_constant_or_absent(&producer->inputs[WEIGHTS_INPUT]))
         return false;
 
     view carried;
     view vector;
-    if (!to_producer_frame(x, constant, &carried) || !match_per_channel(&carried, &vector) || !bypass(g, n, x))
+    if (!to_producer_frame(x, constant, &carried) || !match_per_channel(&carried, &vector) ||
+        !bypass(g, n, x))
         return false;
     fold_into(g, producer, op, &vector);
     return true;
@@ -77,6 +79,7 @@ void fold_affine(graph *g, node *n)
         return;
     lyre_map_op op = n->program.code[n->program.length - 1].op;
     bool commutes = op == LYRE_MAP_ADD || op == LYRE_MAP_MUL;
-    if ((commutes || op == LYRE_MAP_SUB || op == LYRE_MAP_DIV) && !try_operand(g, n, op, 0) && commutes)
+    if ((commutes || op == LYRE_MAP_SUB || op == LYRE_MAP_DIV) && !try_operand(g, n, op, 0) &&
+        commutes)
         try_operand(g, n, op, 1);
 }

@@ -11,7 +11,8 @@ typedef struct attention {
 static view source_of(graph *g, view v, double *scale)
 {
     view earlier;
-    while (match_operation(&v, LYRE_MAP_INPUT, &earlier) || (scale && match_scaling(g, &v, &earlier, scale)))
+    while (match_operation(&v, LYRE_MAP_INPUT, &earlier) ||
+           (scale && match_scaling(g, &v, &earlier, scale)))
         v = earlier;
     return v;
 }
@@ -68,8 +69,9 @@ static bool match_nan_guard(graph *g, const view *v, view *x)
     view args[3];
     view tested;
     double zero;
-    if (!match_operation(v, LYRE_MAP_SELECT, args) || !match_real(g, &args[1], &zero) || zero != 0 ||
-        !match_operation(&args[0], LYRE_MAP_IS_NAN, &tested) || !view_equal(&tested, &args[2]))
+    if (!match_operation(v, LYRE_MAP_SELECT, args) || !match_real(g, &args[1], &zero) ||
+        zero != 0 || !match_operation(&args[0], LYRE_MAP_IS_NAN, &tested) ||
+        !view_equal(&tested, &args[2]))
         return false;
     *x = tested;
     return true;
@@ -83,17 +85,19 @@ void recognize_attention(graph *g, node *n)
     bool guarded = match_nan_guard(g, n->inputs, &weights);
     const node *softmax = producer_of(&weights);
     if (!softmax || softmax->op != LYRE_OP_SOFTMAX || softmax->attributes.softmax.log ||
-        weights.buffer->readers != 1 + guarded || !covers_buffer(&weights) || !view_is_rows(&weights) ||
-        view_length(&weights, 1) != view_length(&softmax->output, 1))
+        weights.buffer->readers != 1 + guarded || !covers_buffer(&weights) ||
+        !view_is_rows(&weights) || view_length(&weights, 1) != view_length(&softmax->output, 1))
         return;
 
     view scores;
     attention found;
-    if (!view_reindex(&weights, &softmax->output, softmax->inputs, &scores) || !match_scores(g, &scores, &found))
+    if (!view_reindex(&weights, &softmax->output, softmax->inputs, &scores) ||
+        !match_scores(g, &scores, &found))
         return;
     n->op = LYRE_OP_ATTENTION;
     n->origin = softmax->origin;
     n->attributes.attention.scale = found.scale;
     n->attributes.attention.zero_nan = guarded;
-    node_set_inputs(g, n, 4, (view[]){found.q, found.k, source_of(g, n->inputs[1], NULL), found.mask});
+    node_set_inputs(g, n, 4,
+                    (view[]){found.q, found.k, source_of(g, n->inputs[1], NULL), found.mask});
 }

@@ -54,7 +54,8 @@ static int add_operand(draft *d, const view *v)
 
 /* Adds a program that reads `inputs`, except that for input number `replaced`, or for the node's
  * result, it takes the value of the instruction `replacement`. */
-static int add_program(draft *d, lyre_program program, const view *inputs, int replaced, int replacement)
+static int add_program(draft *d, lyre_program program, const view *inputs, int replaced,
+                       int replacement)
 {
     int moved[LYRE_MAX_INSTRUCTIONS];
     int last = 0;
@@ -66,7 +67,8 @@ static int add_program(draft *d, lyre_program program, const view *inputs, int r
         if (instruction.op == LYRE_MAP_RESULT || (loads && instruction.value.integer == replaced))
             last = replacement;
         else
-            last = loads ? add_operand(d, &inputs[instruction.value.integer]) : add_instruction(d, instruction);
+            last = loads ? add_operand(d, &inputs[instruction.value.integer])
+                         : add_instruction(d, instruction);
         moved[i] = last;
     }
     return last;
@@ -108,7 +110,8 @@ static bool absorb_map(graph *g, node *n, int index)
             return false;
 
     draft d = {.g = g};
-    add_program(&d, n->program, n->inputs, index, add_program(&d, producer->program, carried, -1, 0));
+    add_program(&d, n->program, n->inputs, index,
+                add_program(&d, producer->program, carried, -1, 0));
     if (d.overflowed)
         return false;
     install(&d, n);
@@ -135,8 +138,9 @@ static int choose_head(const node *n)
     int latest = -1;
     for (int i = 0; i < n->input_count; i++) {
         const node *head = sole_producer_of(&n->inputs[i]);
-        if (head && (head->op == LYRE_OP_MATMUL || head->op == LYRE_OP_CONV) && !head->program.length &&
-            head->output.dtype == n->output.dtype && head->position > latest) {
+        if (head && (head->op == LYRE_OP_MATMUL || head->op == LYRE_OP_CONV) &&
+            !head->program.length && head->output.dtype == n->output.dtype &&
+            head->position > latest) {
             chosen = i;
             latest = head->position;
         }
@@ -161,7 +165,8 @@ void fuse_tail(graph *g, node *n)
 
     draft d = {.g = g, .first_input = LYRE_TAIL_INPUTS, .input_count = LYRE_TAIL_INPUTS};
     memcpy(d.inputs, head->inputs, LYRE_TAIL_INPUTS * sizeof *d.inputs);
-    int result = add_instruction(&d, (lyre_instruction){.op = LYRE_MAP_RESULT, .dtype = read->dtype});
+    int result =
+        add_instruction(&d, (lyre_instruction){.op = LYRE_MAP_RESULT, .dtype = read->dtype});
     add_program(&d, n->program, carried, index, result);
     if (d.overflowed)
         return;

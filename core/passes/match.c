@@ -54,7 +54,8 @@ bool bypass(graph *g, node *n, const view *read)
 {
     node *producer = sole_producer_of(read);
     view output;
-    if (!producer || !to_producer_frame(read, &n->output, &output) || !node_can_write(producer, &output))
+    if (!producer || !to_producer_frame(read, &n->output, &output) ||
+        !node_can_write(producer, &output))
         return false;
     producer->output = output;
     if (output.buffer->producer == n)

@@ -38,8 +38,9 @@ void recognize_norm(graph *g, node *n)
     double epsilon;
     if (n->output.rank == 0 || !match_operation(&n->output, LYRE_MAP_DIV, quotient) ||
         !match_deviation(g, &quotient[1], &quotient[0], &epsilon) ||
-        !match_operation(&quotient[0], LYRE_MAP_SUB, difference) || !match_mean(&difference[1], &x) ||
-        !view_equal(&x, &difference[0]) || !view_is_rows(&x) || !view_is_rows(&n->output))
+        !match_operation(&quotient[0], LYRE_MAP_SUB, difference) ||
+        !match_mean(&difference[1], &x) || !view_equal(&x, &difference[0]) || !view_is_rows(&x) ||
+        !view_is_rows(&n->output))
         return;
 
     n->op = LYRE_OP_NORM;

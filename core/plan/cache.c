@@ -24,13 +24,15 @@ void cache_free(plan_cache *cache)
 bool plan_serves(const plan *plan, const network *network, const plan_request *request)
 {
     const plan_request *own = &plan->request;
-    if (own->target.device != request->target.device || own->target.threads != request->target.threads ||
+    if (own->target.device != request->target.device ||
+        own->target.threads != request->target.threads ||
         own->target.precision != request->target.precision)
         return false;
     for (size_t i = 0; i < network->input_count; i++) {
         const lyre_tensor *a = &own->inputs[i];
         const lyre_tensor *b = &request->inputs[i];
-        if (a->memory != b->memory || a->rank != b->rank || !shape_equal(a->rank, a->shape, b->shape))
+        if (a->memory != b->memory || a->rank != b->rank ||
+            !shape_equal(a->rank, a->shape, b->shape))
             return false;
     }
     for (size_t i = 0; i < network->output_count; i++)
@@ -72,7 +74,8 @@ static plan *insert(plan_cache *cache, plan *added)
     return evicted;
 }
 
-lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found, lyre_error *error)
+lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found,
+                          lyre_error *error)
 {
     *found = find(cache, request);
     if (*found)

@@ -25,7 +25,8 @@ void cache_free(plan_cache *cache);
 bool plan_serves(const plan *plan, const network *network, const plan_request *request);
 
 /* Finds or compiles a plan, which stays alive until it is released. */
-lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found, lyre_error *error);
+lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found,
+                          lyre_error *error);
 
 /* NULL is ignored. */
 void cache_release(plan_cache *cache, plan *plan);

@@ -13,7 +13,8 @@
 
 static bool has_dynamic_input(const network *network)
 {
-    for (const lyre_port *port = network->inputs; port < network->inputs + network->input_count; port++)
+    for (const lyre_port *port = network->inputs; port < network->inputs + network->input_count;
+         port++)
         if (port->rank < 0 || shape_elements(port->rank, port->shape) < 0)
             return true;
     return false;
@@ -24,9 +25,10 @@ static void keep_request(compilation *c)
     plan_request *request = &c->plan->request;
     size_t inputs = c->network->input_count;
     size_t outputs = c->network->output_count;
-    request->inputs = memcpy(PLAN_NEW(c, lyre_tensor, inputs), request->inputs, inputs * sizeof(lyre_tensor));
-    request->output_memory =
-        memcpy(PLAN_NEW(c, lyre_memory, outputs), request->output_memory, outputs * sizeof(lyre_memory));
+    request->inputs =
+        memcpy(PLAN_NEW(c, lyre_tensor, inputs), request->inputs, inputs * sizeof(lyre_tensor));
+    request->output_memory = memcpy(PLAN_NEW(c, lyre_memory, outputs), request->output_memory,
+                                    outputs * sizeof(lyre_memory));
 }
 
 static void add_output(compilation *c, size_t index, value result)
@@ -118,8 +120,8 @@ lyre_status plan_compile(const network *network, store *store, const plan_reques
         plan_free(plan, store);
         return status;
     }
-    log_message(LYRE_LOG_DETAIL, "compiled %zu nodes into %zu steps in %.1f ms", network->info.node_count,
-                plan->step_count, 1e3 * (clock_seconds() - start));
+    log_message(LYRE_LOG_DETAIL, "compiled %zu nodes into %zu steps in %.1f ms",
+                network->info.node_count, plan->step_count, 1e3 * (clock_seconds() - start));
     *compiled = plan;
     return LYRE_OK;
 }

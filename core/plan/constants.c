@@ -45,7 +45,8 @@ static lyre_status fill(const stored *entry, const lyre_derivation *how, const v
     if (!staging)
         return fail_memory(error, entry->bytes);
     how->make(how->context, constant, staging);
-    lyre_status status = device->table->upload(device->handle, entry->memory, staging, entry->bytes, error);
+    lyre_status status =
+        device->table->upload(device->handle, entry->memory, staging, entry->bytes, error);
     block_free(staging, entry->bytes);
     return status;
 }
@@ -57,7 +58,8 @@ static void *hold_form(compilation *c, const view *v, const device *device, uint
     holding->entry = store_find(c->store, device, recipe);
     if (!holding->entry) {
         const void *constant = constant_elements(&c->graph, v);
-        job_check(&c->job, store_add(c->store, device, recipe, how->bytes, &holding->entry, c->job.error));
+        job_check(&c->job,
+                  store_add(c->store, device, recipe, how->bytes, &holding->entry, c->job.error));
         job_check(&c->job, fill(holding->entry, how, constant, c->job.error));
         holding->entry->permanent = constant_supersede(v);
     }
@@ -83,7 +85,8 @@ void *hold_constant(compilation *c, const view *v, const device *device)
     }
     view whole = view_dense(v->dtype, 1, &constant->elements);
     whole.buffer = constant;
-    lyre_derivation as_it_is = {.bytes = constant->bytes, .make = copy_bytes, .context = &constant->bytes};
+    lyre_derivation as_it_is = {
+        .bytes = constant->bytes, .make = copy_bytes, .context = &constant->bytes};
     return hold_form(c, &whole, device, constant->recipe, &as_it_is);
 }
 
@@ -99,9 +102,11 @@ static void derive(void *context)
     compilation *c = deriving->c;
     const lyre_derivation *how = deriving->how;
     const placement *placement = c->placement;
-    if (how->input < 0 || how->input >= c->node->input_count || !is_constant(&c->node->inputs[how->input]))
-        job_fail(&c->job, LYRE_ERROR_BACKEND, "%s asked for a form of input %d, which is no constant",
-                 placement->provider->name, how->input);
+    if (how->input < 0 || how->input >= c->node->input_count ||
+        !is_constant(&c->node->inputs[how->input]))
+        job_fail(&c->job, LYRE_ERROR_BACKEND,
+                 "%s asked for a form of input %d, which is no constant", placement->provider->name,
+                 how->input);
 
     const view *v = &c->node->inputs[how->input];
     uint64_t recipe = hash_word(constant_recipe(v), (uintptr_t)placement->provider);

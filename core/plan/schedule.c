@@ -26,14 +26,16 @@ static size_t current_step(const scheduler *s)
 static region *arena_region(scheduler *s, lyre_memory side, size_t bytes)
 {
     region *added = PLAN_NEW(s->c, region, 1);
-    *added = (region){.base = side, .bytes = bytes, .first_step = current_step(s), .last_step = current_step(s)};
+    *added = (region){
+        .base = side, .bytes = bytes, .first_step = current_step(s), .last_step = current_step(s)};
     return s->arena_regions[side][s->arena_counts[side]++] = added;
 }
 
 static lyre_memory port_memory(const scheduler *s, const buffer *port)
 {
     const plan_request *request = &s->c->plan->request;
-    return port->kind == BUFFER_INPUT ? request->inputs[port->port].memory : request->output_memory[port->port];
+    return port->kind == BUFFER_INPUT ? request->inputs[port->port].memory
+                                      : request->output_memory[port->port];
 }
 
 static struct residence *residence_of(scheduler *s, buffer *b)
@@ -43,7 +45,8 @@ static struct residence *residence_of(scheduler *s, buffer *b)
     b->residence = NEW(&s->c->job, struct residence, 1);
     if (b->kind == BUFFER_INPUT || b->kind == BUFFER_OUTPUT) {
         region *bound = b->residence->regions[port_memory(s, b)] = PLAN_NEW(s->c, region, 1);
-        bound->base = BASE_PORTS + b->port + (b->kind == BUFFER_OUTPUT ? s->c->network->input_count : 0);
+        bound->base =
+            BASE_PORTS + b->port + (b->kind == BUFFER_OUTPUT ? s->c->network->input_count : 0);
         b->residence->current[port_memory(s, b)] = b->kind == BUFFER_INPUT;
     }
     return b->residence;
@@ -113,8 +116,8 @@ static lyre_node keep_node(compilation *c, const node *n)
     kept.outputs = views + n->input_count;
     kept.attributes = memcpy(PLAN_NEW(c, lyre_attributes, 1), &n->attributes, sizeof n->attributes);
     if (n->program.length)
-        kept.program.code = memcpy(PLAN_NEW(c, lyre_instruction, n->program.length), n->program.code,
-                                   n->program.length * sizeof *n->program.code);
+        kept.program.code = memcpy(PLAN_NEW(c, lyre_instruction, n->program.length),
+                                   n->program.code, n->program.length * sizeof *n->program.code);
     return kept;
 }
 
@@ -131,7 +134,8 @@ static void prepare_kernel(compilation *c, const node *n, const placement *place
     step->info.declined = plan_string(c, placement->declined);
 
     lyre_kernel kernel = {0};
-    lyre_status status = placement->provider->prepare(&c->public, &step->node, &kernel, c->job.error);
+    lyre_status status =
+        placement->provider->prepare(&c->public, &step->node, &kernel, c->job.error);
     if (status)
         error_prepend(c->job.error, "node '%s' on %s: ", n->origin, placement->provider->name);
     job_check(&c->job, status);
@@ -178,12 +182,15 @@ void schedule_steps(compilation *c, const placement *placements)
     plan->step_room = nodes + (copies ? operands : 0);
     plan->steps = PLAN_NEW(c, step, plan->step_room);
 
-    scheduler s = {.c = c, .arena_regions = {NEW(&c->job, region *, operands), NEW(&c->job, region *, operands)}};
+    scheduler s = {
+        .c = c,
+        .arena_regions = {NEW(&c->job, region *, operands), NEW(&c->job, region *, operands)}};
     for (const node *n = c->graph.first; n; n = n->next)
         schedule_node(&s, n, &placements[n->position]);
     for (const node *n = c->graph.first; n; n = n->next)
         if (n->output.buffer->kind == BUFFER_OUTPUT)
             bring(&s, n, n->output.buffer, port_memory(&s, n->output.buffer));
     for (int side = 0; side < 2; side++)
-        plan->arena_bytes[side] = assign_offsets(&c->job, s.arena_regions[side], s.arena_counts[side]);
+        plan->arena_bytes[side] =
+            assign_offsets(&c->job, s.arena_regions[side], s.arena_counts[side]);
 }

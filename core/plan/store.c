@@ -27,7 +27,8 @@ lyre_status store_add(store *store, const device *device, uint64_t recipe, size_
     if (!entry)
         return fail_memory(error, sizeof *entry);
     stored **bucket = bucket_of(store, recipe);
-    *entry = (stored){.next = *bucket, .recipe = recipe, .device = device, .bytes = bytes, .users = 1};
+    *entry =
+        (stored){.next = *bucket, .recipe = recipe, .device = device, .bytes = bytes, .users = 1};
     lyre_status status = device_allocate(device, bytes, &entry->memory, error);
     if (status)
         free(entry);

@@ -76,7 +76,8 @@ lyre_status ref_softmax(const lyre_launch *launch, lyre_error *error)
             total += exp(line_get(&x, i).real - peak);
         for (int64_t i = 0; i < x.length; i++) {
             double logarithm = line_get(&x, i).real - peak - log(total);
-            line_set_real(&y, i, launch->node->attributes->softmax.log ? logarithm : exp(logarithm));
+            line_set_real(&y, i,
+                          launch->node->attributes->softmax.log ? logarithm : exp(logarithm));
         }
     }
     return LYRE_OK;
@@ -98,7 +99,8 @@ lyre_status ref_norm(const lyre_launch *launch, lyre_error *error)
         double squares = 0;
         for (int64_t i = 0; i < x.length; i++)
             squares += pow(line_get(&x, i).real - mean, 2);
-        double deviation = sqrt(squares / (double)x.length + launch->node->attributes->norm.epsilon);
+        double deviation =
+            sqrt(squares / (double)x.length + launch->node->attributes->norm.epsilon);
         for (int64_t i = 0; i < x.length; i++) {
             double element = (line_get(&x, i).real - mean) / deviation;
             if (scale.data)

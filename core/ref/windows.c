@@ -49,7 +49,8 @@ static double convolve(const lyre_launch *launch, int64_t pixel, int64_t filter)
         line weights = input_line(launch, 1, filter * taps + index);
         for (int64_t c = 0; c < weights.length; c++) {
             int64_t position = tap.position + group * weights.length + c;
-            double x = tap.inside ? scalar_load(weights.dtype, launch->inputs[0], position).real : 0;
+            double x =
+                tap.inside ? scalar_load(weights.dtype, launch->inputs[0], position).real : 0;
             sum += x * line_get(&weights, c).real;
         }
     }

@@ -51,9 +51,10 @@ static lyre_status check_version(uint32_t version, lyre_error *error)
 {
     if (version == LYRE_BACKEND_ABI)
         return LYRE_OK;
-    return fail(error, LYRE_ERROR_BACKEND,
-                "expected tables of ABI version %d, found %u; rebuild it against Lyre " LYRE_VERSION,
-                LYRE_BACKEND_ABI, version);
+    return fail(
+        error, LYRE_ERROR_BACKEND,
+        "expected tables of ABI version %d, found %u; rebuild it against Lyre " LYRE_VERSION,
+        LYRE_BACKEND_ABI, version);
 }
 
 static lyre_status copy_tables(const lyre_backend *given, registration *copy, lyre_error *error)
@@ -64,7 +65,8 @@ static lyre_status copy_tables(const lyre_backend *given, registration *copy, ly
     TRY(check_version(given->device->version, error));
     lyre_device *device = &copy->device;
     COPY_SIZED(device, given->device);
-    if (!device->open || (device->allocate && !(device->release && device->upload && device->copy && device->wait)))
+    if (!device->open ||
+        (device->allocate && !(device->release && device->upload && device->copy && device->wait)))
         return fail(error, LYRE_ERROR_BACKEND, "its device lacks a function that it needs");
 
     for (int i = 0; given->providers[i]; i++) {
@@ -99,7 +101,8 @@ static lyre_status add_backend(const lyre_backend *backend, lyre_error *error)
 lyre_status lyre_register_backend(const lyre_backend *backend, lyre_error *error)
 {
     if (!backend || !backend->name)
-        return fail(error, LYRE_ERROR_ARGUMENT, "lyre_register_backend needs a backend with a name");
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "lyre_register_backend needs a backend with a name");
     pthread_mutex_lock(&lock);
     lyre_status status = add_backend(backend, error);
     pthread_mutex_unlock(&lock);

@@ -18,14 +18,15 @@ const char *lyre_version(void)
 }
 
 /* From `path`, or if that is NULL, from `bytes`. */
-static lyre_status load(const char *path, const void *bytes, size_t size, const lyre_model_options *given,
-                        lyre_model **loaded, lyre_error *error)
+static lyre_status load(const char *path, const void *bytes, size_t size,
+                        const lyre_model_options *given, lyre_model **loaded, lyre_error *error)
 {
     double start = clock_seconds();
     lyre_model_options options = {0};
     TRY(read_options(&options, sizeof options, given, "lyre_model_options", error));
     if (options.max_plans < 0)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected max_plans of 0 or more, found %d", options.max_plans);
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected max_plans of 0 or more, found %d",
+                    options.max_plans);
 
     lyre_model *model = calloc(1, sizeof *model);
     if (!model)
@@ -43,8 +44,9 @@ static lyre_status load(const char *path, const void *bytes, size_t size, const 
         lyre_model_free(model);
         return status;
     }
-    log_message(LYRE_LOG_DETAIL, "loaded %zu nodes and %.1f MB of weights in %.1f ms", network->info.node_count,
-                1e-6 * (double)network->info.weight_bytes, 1e3 * (clock_seconds() - start));
+    log_message(LYRE_LOG_DETAIL, "loaded %zu nodes and %.1f MB of weights in %.1f ms",
+                network->info.node_count, 1e-6 * (double)network->info.weight_bytes,
+                1e3 * (clock_seconds() - start));
     *loaded = model;
     return LYRE_OK;
 }
@@ -54,23 +56,26 @@ lyre_status lyre_model_load(const char *path, lyre_model **model, lyre_error *er
     return lyre_model_load_with(path, NULL, model, error);
 }
 
-lyre_status lyre_model_load_with(const char *path, const lyre_model_options *options, lyre_model **model,
-                                 lyre_error *error)
+lyre_status lyre_model_load_with(const char *path, const lyre_model_options *options,
+                                 lyre_model **model, lyre_error *error)
 {
     if (model)
         *model = NULL;
     if (!path || !model)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected a path and a place for the model, found NULL");
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "expected a path and a place for the model, found NULL");
     return load(path, NULL, 0, options, model, error);
 }
 
-lyre_status lyre_model_load_memory(const void *bytes, size_t size, const lyre_model_options *options,
-                                   lyre_model **model, lyre_error *error)
+lyre_status lyre_model_load_memory(const void *bytes, size_t size,
+                                   const lyre_model_options *options, lyre_model **model,
+                                   lyre_error *error)
 {
     if (model)
         *model = NULL;
     if (!bytes || !model)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected bytes and a place for the model, found NULL");
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "expected bytes and a place for the model, found NULL");
     return load(NULL, bytes, size, options, model, error);
 }
 
@@ -91,8 +96,8 @@ void lyre_model_free(lyre_model *model)
     free(model);
 }
 
-static lyre_status find_or_open(device **link, const lyre_backend *backend, int index, const device **opened,
-                                lyre_error *error)
+static lyre_status find_or_open(device **link, const lyre_backend *backend, int index,
+                                const device **opened, lyre_error *error)
 {
     while (*link && ((*link)->backend != backend || (*link)->index != index))
         link = &(*link)->next;
@@ -101,7 +106,8 @@ static lyre_status find_or_open(device **link, const lyre_backend *backend, int 
         if (!added)
             return fail_memory(error, sizeof *added);
         *added = (device){.backend = backend, .table = backend->device, .index = index};
-        lyre_status status = added->table->open(index, &added->handle, added->name, sizeof added->name, error);
+        lyre_status status =
+            added->table->open(index, &added->handle, added->name, sizeof added->name, error);
         if (status) {
             free(added);
             return status;

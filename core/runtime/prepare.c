@@ -28,7 +28,8 @@ static lyre_status assume_static_shapes(lyre_session *session, lyre_error *error
         if (session->inputs[i].dtype)
             continue;
         if (port->rank < 0 || shape_elements(port->rank, port->shape) < 0)
-            return fail(error, LYRE_ERROR_INPUT, "input '%s' is not set, and the model leaves its shape open", port->name);
+            return fail(error, LYRE_ERROR_INPUT,
+                        "input '%s' is not set, and the model leaves its shape open", port->name);
         lyre_tensor *input = &session->inputs[i];
         *input = (lyre_tensor){.dtype = port->dtype, .rank = port->rank};
         memcpy(input->shape, port->shape, sizeof input->shape);
@@ -44,10 +45,12 @@ static lyre_status prepare_fallback(lyre_session *session, const plan *plan, lyr
         if (step->device == target->device)
             continue;
         if (session->options.strict)
-            return fail(error, LYRE_ERROR_UNSUPPORTED, "strict: node '%s' (%s) would run on the CPU (%s)",
-                        step->info.node, step->info.op, step->info.declined);
+            return fail(error, LYRE_ERROR_UNSUPPORTED,
+                        "strict: node '%s' (%s) would run on the CPU (%s)", step->info.node,
+                        step->info.op, step->info.declined);
         if (!session->cpu_stream)
-            TRY(target->cpu->table->create_stream(target->cpu->handle, &session->options, &session->cpu_stream, error));
+            TRY(target->cpu->table->create_stream(target->cpu->handle, &session->options,
+                                                  &session->cpu_stream, error));
     }
     return LYRE_OK;
 }
@@ -115,15 +118,17 @@ static lyre_status check_bound_output(const lyre_session *session, size_t index,
     const lyre_tensor *result = &session->plan->outputs[index];
     const lyre_tensor *bound = &session->outputs[index].bound;
     if (bound->dtype != result->dtype || bound->bytes < result->bytes)
-        return fail(error, LYRE_ERROR_INPUT, "output '%s': expected %zu bytes for %s %s, found %zu of %s",
-                    ports[index].name, result->bytes, lyre_dtype_name(result->dtype), SHAPE_TEXT(result),
-                    bound->bytes, lyre_dtype_name(bound->dtype));
+        return fail(error, LYRE_ERROR_INPUT,
+                    "output '%s': expected %zu bytes for %s %s, found %zu of %s", ports[index].name,
+                    result->bytes, lyre_dtype_name(result->dtype), SHAPE_TEXT(result), bound->bytes,
+                    lyre_dtype_name(bound->dtype));
     const char *other = input_within(session, bound);
     for (size_t i = 0; i < index; i++)
         if (overlap(bound, &session->outputs[i].bound))
             other = ports[i].name;
     if (other)
-        return fail(error, LYRE_ERROR_INPUT, "output '%s': its buffer overlaps that of '%s'", ports[index].name, other);
+        return fail(error, LYRE_ERROR_INPUT, "output '%s': its buffer overlaps that of '%s'",
+                    ports[index].name, other);
     return LYRE_OK;
 }
 

@@ -20,7 +20,8 @@ static lyre_status launch(lyre_session *session, const step *step, lyre_error *e
     void *output = address_resolve(step->output, session->bases);
     if (!step->kernel.run)
         return step->device->table->copy(stream, step->direction, output,
-                                         address_resolve(step->inputs[0], session->bases), step->bytes, error);
+                                         address_resolve(step->inputs[0], session->bases),
+                                         step->bytes, error);
 
     void *inputs[LYRE_MAX_INPUTS];
     for (int i = 0; i < step->node.input_count; i++)
@@ -67,9 +68,10 @@ static lyre_status check_inputs_bound(const lyre_session *session, lyre_error *e
         const lyre_tensor *input = &session->inputs[i];
         const lyre_port *port = &session->network->inputs[i];
         if (!input->data && (!input->dtype || input->bytes))
-            return fail(error, LYRE_ERROR_INPUT, "input '%s': expected %s data of shape %s, found none", port->name,
-                        lyre_dtype_name(port->dtype),
-                        port->rank < 0 ? "?" : shape_format(port->rank, port->shape, port->dim_names).text);
+            return fail(
+                error, LYRE_ERROR_INPUT, "input '%s': expected %s data of shape %s, found none",
+                port->name, lyre_dtype_name(port->dtype),
+                port->rank < 0 ? "?" : shape_format(port->rank, port->shape, port->dim_names).text);
     }
     return LYRE_OK;
 }

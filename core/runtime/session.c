@@ -16,11 +16,14 @@ enum {
 static lyre_status check_options(lyre_session_options *options, lyre_error *error)
 {
     if (options->threads < 0 || options->threads > MAX_THREADS)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected 0 to %d threads, found %d", MAX_THREADS, options->threads);
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected 0 to %d threads, found %d", MAX_THREADS,
+                    options->threads);
     if ((unsigned)options->precision > LYRE_PRECISION_BF16)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected a lyre_precision, found %d", options->precision);
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a lyre_precision, found %d",
+                    options->precision);
     if (options->device < 0)
-        return fail(error, LYRE_ERROR_ARGUMENT, "expected a device index of 0 or more, found %d", options->device);
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a device index of 0 or more, found %d",
+                    options->device);
     options->size = sizeof *options;
     if (!options->threads)
         options->threads = processor_count();
@@ -46,9 +49,11 @@ static lyre_status choose_target(lyre_session *session, lyre_error *error)
     return LYRE_OK;
 }
 
-static lyre_status start(lyre_session *session, const lyre_session_options *options, lyre_error *error)
+static lyre_status start(lyre_session *session, const lyre_session_options *options,
+                         lyre_error *error)
 {
-    TRY(read_options(&session->options, sizeof session->options, options, "lyre_session_options", error));
+    TRY(read_options(&session->options, sizeof session->options, options, "lyre_session_options",
+                     error));
     TRY(check_options(&session->options, error));
     TRY(choose_target(session, error));
 
@@ -63,11 +68,14 @@ static lyre_status start(lyre_session *session, const lyre_session_options *opti
 
     const device *device = session->target.device;
     if (device->table->create_stream)
-        TRY(device->table->create_stream(device->handle, &session->options, &session->stream, error));
+        TRY(device->table->create_stream(device->handle, &session->options, &session->stream,
+                                         error));
     int threads = session->options.threads;
-    session->info = (lyre_session_info){.backend = device->backend->name, .device = device->name, .threads = threads};
+    session->info = (lyre_session_info){
+        .backend = device->backend->name, .device = device->name, .threads = threads};
     if (device == session->target.cpu)
-        log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s", device->name, threads, threads == 1 ? "" : "s");
+        log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s", device->name, threads,
+                    threads == 1 ? "" : "s");
     else
         log_message(LYRE_LOG_NOTICE, "%s: %s", device->backend->name, device->name);
     return LYRE_OK;

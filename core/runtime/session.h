@@ -12,7 +12,8 @@ typedef struct reservation {
 
 typedef struct output_slot {
     lyre_tensor bound; /* the caller's buffer, if its data is not NULL */
-    /* Otherwise the result goes to `own`. While an input points into that, the two change places. */
+    /* Otherwise the result goes to `own`. While an input points into that, the two change places.
+     */
     reservation own, spare;
 } output_slot;
 

@@ -25,7 +25,7 @@ typedef struct lyre_view {
     int rank;
     int64_t shape[LYRE_MAX_RANK];
     int64_t strides[LYRE_MAX_RANK];
-    int64_t offset;             /* of element 0 in the buffer; kernels get pointers that include it */
+    int64_t offset; /* of element 0 in the buffer; kernels get pointers that include it */
     struct lyre_buffer *buffer; /* the core's own */
 } lyre_view;
 

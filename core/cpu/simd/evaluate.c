@@ -1,5 +1,6 @@
 /* The interpreter of elementwise programs. It works on a patch of a few hundred elements at a time,
- * which stays in L1 and makes the cost of dispatch small. Every value is a float; a bool is 0 or 1. */
+ * which stays in L1 and makes the cost of dispatch small. Every value is a float; a bool is 0 or 1.
+ */
 #include "base/dtype.h"
 #include "cpu/simd/functions.h"
 
@@ -28,13 +29,14 @@ static float *in_place(const sheet *s, const patch *p)
     return suits ? (float *)s->data + start_of(s, p) : NULL;
 }
 
-static void move_floats(float *to, int64_t to_row, int64_t to_column, const float *from, int64_t from_row,
-                        int64_t from_column, int64_t rows, int64_t columns)
+static void move_floats(float *to, int64_t to_row, int64_t to_column, const float *from,
+                        int64_t from_row, int64_t from_column, int64_t rows, int64_t columns)
 {
     if (to_column == 1 && from_column == 1) {
         for (int64_t r = 0; r < rows; r++)
             for (int64_t c = 0; c < columns; c += LANES)
-                store_up_to(to + r * to_row + c, load_up_to(from + r * from_row + c, columns - c), columns - c);
+                store_up_to(to + r * to_row + c, load_up_to(from + r * from_row + c, columns - c),
+                            columns - c);
     } else if (to_column == 1 && from_column == 0) {
         for (int64_t r = 0; r < rows; r++)
             for (int64_t c = 0; c < columns; c += LANES)
@@ -59,7 +61,8 @@ static const float *read_patch(const sheet *s, const patch *p, float *spare)
     int64_t count = p->rows * p->columns;
     store(spare + (count - 1) / LANES * LANES, splat(0));
     if (s->dtype == LYRE_F32) {
-        move_floats(spare, p->columns, 1, (float *)s->data + start, s->row_stride, s->column_stride, p->rows, p->columns);
+        move_floats(spare, p->columns, 1, (float *)s->data + start, s->row_stride, s->column_stride,
+                    p->rows, p->columns);
         return spare;
     }
     for (int64_t r = 0; r < p->rows; r++) {
@@ -81,7 +84,8 @@ static void write_patch(const sheet *s, const patch *p, const float *from)
 {
     int64_t start = start_of(s, p);
     if (s->dtype == LYRE_F32) {
-        move_floats((float *)s->data + start, s->row_stride, s->column_stride, from, p->columns, 1, p->rows, p->columns);
+        move_floats((float *)s->data + start, s->row_stride, s->column_stride, from, p->columns, 1,
+                    p->rows, p->columns);
         return;
     }
     for (int64_t r = 0; r < p->rows; r++) {
@@ -117,15 +121,17 @@ static float apply_to_one(const lyre_instruction *instruction, float a, float b)
     }
 }
 
-#define CASE(op, expression) \
-    case LYRE_MAP_##op: \
-        for (int64_t i = 0; i < count; i += LANES) { \
-            __attribute__((unused)) vec a = load(first + i), b = load(second + i), c = load(third + i); \
-            store(y + i, expression); \
-        } \
+#define CASE(op, expression)                                                       \
+    case LYRE_MAP_##op:                                                            \
+        for (int64_t i = 0; i < count; i += LANES) {                               \
+            __attribute__((unused)) vec a = load(first + i), b = load(second + i), \
+                                        c = load(third + i);                       \
+            store(y + i, expression);                                              \
+        }                                                                          \
         return;
 
-static void apply(const lyre_instruction *instruction, const float *const *values, float *y, int64_t count)
+static void apply(const lyre_instruction *instruction, const float *const *values, float *y,
+                  int64_t count)
 {
     const float *first = values[instruction->args[0]];
     const float *second = values[instruction->args[1]];
@@ -195,7 +201,8 @@ static void evaluate_patch(machine *m, const patch *p)
         write_patch(m->output, p, result);
 }
 
-void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output, int64_t rows, int64_t columns)
+void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output,
+                   int64_t rows, int64_t columns)
 {
     machine m;
     m.program = program;
@@ -204,7 +211,8 @@ void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet
     int64_t width = min64(columns, PATCH);
     for (int i = 0; i < program->length; i++) {
         const lyre_instruction *instruction = &program->code[i];
-        const sheet *input = instruction->op == LYRE_MAP_INPUT ? &inputs[instruction->value.integer] : NULL;
+        const sheet *input =
+            instruction->op == LYRE_MAP_INPUT ? &inputs[instruction->value.integer] : NULL;
         if (input && input->column_stride > 1 && input->row_stride == 1)
             width = min64(width, max64(TRANSPOSED_COLUMNS, PATCH / rows));
         if (instruction->op == LYRE_MAP_CONSTANT) {
@@ -217,5 +225,6 @@ void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet
     int64_t height = PATCH / width;
     for (int64_t row = 0; row < rows; row += height)
         for (int64_t column = 0; column < columns; column += width)
-            evaluate_patch(&m, &(patch){row, column, min64(height, rows - row), min64(width, columns - column)});
+            evaluate_patch(&m, &(patch){row, column, min64(height, rows - row),
+                                        min64(width, columns - column)});
 }

@@ -31,11 +31,14 @@ INLINE void start_sums(tile sums, const strip *s, int64_t first, int rows, int v
         vec bias = s->to.bias ? load_up_to(s->to.bias + column, lanes) : splat(0);
         UNROLL
         for (int r = 0; r < rows; r++)
-            sums[r][v] = s->accumulate ? load_up_to(s->to.y + (first + r) * s->to.stride + column, lanes) : bias;
+            sums[r][v] = s->accumulate
+                             ? load_up_to(s->to.y + (first + r) * s->to.stride + column, lanes)
+                             : bias;
     }
 }
 
-INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const float *b, int rows, int vectors)
+INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const float *b, int rows,
+                              int vectors)
 {
     vec columns[TILE_VECTORS];
     UNROLL
@@ -88,17 +91,18 @@ INLINE void multiply_tile(const strip *s, int64_t first, prefetcher *ahead, int 
 
 typedef void tile_function(const strip *s, int64_t first, prefetcher *ahead);
 
-#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
 #if TILE_VECTORS == 2
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
 #else
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #endif
 
-#define DEFINE_TILE(rows, vectors) \
+#define DEFINE_TILE(rows, vectors)                                                        \
     static void tile_##rows##x##vectors(const strip *s, int64_t first, prefetcher *ahead) \
-    { \
-        multiply_tile(s, first, ahead, rows, vectors); \
+    {                                                                                     \
+        multiply_tile(s, first, ahead, rows, vectors);                                    \
     }
 #define LIST_TILE(rows, vectors) [(vectors) - 1][(rows) - 1] = tile_##rows##x##vectors,
 
@@ -110,7 +114,8 @@ void OWN(multiply)(const strip *strip)
     int64_t vectors = ceil_div(strip->columns, LANES);
     int64_t tiles = ceil_div(strip->rows, TILE_ROWS);
     int64_t bytes_per_prefetch = STEPS * vectors * (int64_t)sizeof(vec) / PREFETCHES;
-    prefetcher ahead = {(const char *)strip->next, min64(ceil_div(bytes_per_prefetch, tiles), CACHE_LINE)};
+    prefetcher ahead = {(const char *)strip->next,
+                        min64(ceil_div(bytes_per_prefetch, tiles), CACHE_LINE)};
 
     /* Tiles of nearly equal height, since a very low one cannot keep the FMA units busy. */
     int64_t height = strip->rows / tiles;

@@ -2,7 +2,7 @@
 #include "cpu/simd/functions.h"
 
 enum {
-    CHAINS = 4,        /* independent sums, to hide an addition's latency */
+    CHAINS = 4,         /* independent sums, to hide an addition's latency */
     SHORT_SUM = 1 << 12 /* longer sums are halved, which keeps rounding errors from piling up */
 };
 
@@ -53,10 +53,12 @@ INLINE float fold_row(lyre_reduction kind, const float *x, int64_t n, const floa
             if (i >= n)
                 break;
             vec v = load_padded(x + i, n - i, center ? *center : identity(kind));
-            totals[chain] = center ? multiply_add(v - *center, v - *center, totals[chain]) : combine(kind, totals[chain], v);
+            totals[chain] = center ? multiply_add(v - *center, v - *center, totals[chain])
+                                   : combine(kind, totals[chain], v);
         }
     }
-    return combine_lanes(kind, combine(kind, combine(kind, totals[0], totals[1]), combine(kind, totals[2], totals[3])));
+    return combine_lanes(kind, combine(kind, combine(kind, totals[0], totals[1]),
+                                       combine(kind, totals[2], totals[3])));
 }
 
 static float sum_row(const float *x, int64_t n, const float *center)
@@ -73,7 +75,8 @@ float OWN(reduce_row)(lyre_reduction kind, const float *x, int64_t n)
     return fold_row(kind, x, n, NULL);
 }
 
-static vec fold_column(lyre_reduction kind, const float *x, int64_t n, int64_t stride, int64_t lanes)
+static vec fold_column(lyre_reduction kind, const float *x, int64_t n, int64_t stride,
+                       int64_t lanes)
 {
     if (n > SHORT_SUM / LANES)
         return combine(kind, fold_column(kind, x, n / 2, stride, lanes),
@@ -84,7 +87,8 @@ static vec fold_column(lyre_reduction kind, const float *x, int64_t n, int64_t s
     return total;
 }
 
-void OWN(reduce_columns)(lyre_reduction kind, const float *x, int64_t n, int64_t stride, float *y, int64_t columns)
+void OWN(reduce_columns)(lyre_reduction kind, const float *x, int64_t n, int64_t stride, float *y,
+                         int64_t columns)
 {
     for (int64_t i = 0; i < columns; i += LANES) {
         vec total = fold_column(kind, x + i, n, stride, columns - i);
@@ -110,7 +114,8 @@ bool OWN(softmax)(const float *x, float *y, int64_t n, bool log)
     return !isnan(total);
 }
 
-void OWN(normalize)(const float *x, float *y, int64_t n, const float *scale, const float *bias, float epsilon)
+void OWN(normalize)(const float *x, float *y, int64_t n, const float *scale, const float *bias,
+                    float epsilon)
 {
     float mean = sum_row(x, n, NULL) / (float)n;
     float factor = 1 / sqrtf(sum_row(x, n, &mean) / (float)n + epsilon);

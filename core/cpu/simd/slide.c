@@ -12,9 +12,11 @@ INLINE vec take_in(span_kind kind, vec sum, vec x, vec weights)
     return kind == SPAN_MEAN ? sum + x : multiply_add(x, weights, sum);
 }
 
-INLINE void slide_block(const span *s, span_kind kind, int64_t first, int pixels, int64_t channel, int64_t lanes)
+INLINE void slide_block(const span *s, span_kind kind, int64_t first, int pixels, int64_t channel,
+                        int64_t lanes)
 {
-    vec start = s->to.bias ? load_up_to(s->to.bias + channel, lanes) : splat(kind == SPAN_MAX ? -INFINITY : 0);
+    vec start = s->to.bias ? load_up_to(s->to.bias + channel, lanes)
+                           : splat(kind == SPAN_MAX ? -INFINITY : 0);
     vec sums[MOST_PIXELS];
     UNROLL
     for (int i = 0; i < pixels; i++)
