@@ -1,7 +1,9 @@
 """How `lyre run` decodes, resizes and normalizes images, held against Pillow."""
 
 import os
+import struct
 import subprocess
+import zlib
 
 import numpy as np
 import pytest
@@ -49,6 +51,30 @@ def test_png_with_a_transparent_palette_entry(tmp_path):
     assert_array_equal(pixels_of(path), image.convert("RGB"))
 
 
+def test_interlaced_png(tmp_path):
+    """Pillow reads these but cannot write them."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    pixels = np.asarray(noise(13, 9))
+    adam7 = [
+        (0, 8, 0, 8),
+        (0, 8, 4, 8),
+        (4, 8, 0, 4),
+        (0, 4, 2, 4),
+        (2, 4, 0, 2),
+        (0, 2, 1, 2),
+        (1, 2, 0, 1),
+    ]
+    rows = [b"\0" + row.tobytes() for y, dy, x, dx in adam7 for row in pixels[y::dy, x::dx]]
+    header = b"IHDR" + struct.pack(">IIBBBBB", 13, 9, 8, 2, 0, 0, 1)
+    chunks = [header, b"IDAT" + zlib.compress(b"".join(rows)), b"IEND"]
+    path = tmp_path / "a.png"
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    assert_array_equal(pixels_of(path), Image.open(path))
+
+
 @pytest.mark.parametrize("suffix", ["png", "pgm"])
 def test_sixteen_bits_become_eight(suffix, tmp_path):
     grey = np.asarray(noise(13, 7).convert("L"))
@@ -91,7 +117,9 @@ def test_jpeg_is_turned_upright(orientation, tmp_path):
 def test_resizing_is_pillows_bit_for_bit(size, name, tmp_path):
     image = noise(*size)
     found = pixels_of(save(image, tmp_path / "a.ppm"), "--filter", name, shape=[24, 32, 3])
-    assert_array_equal(found, image.resize((32, 24), Image.Resampling[name.upper()]))
+    # One axis at a time, since which one Pillow takes first depends on its version.
+    method = Image.Resampling[name.upper()]
+    assert_array_equal(found, image.resize((32, image.height), method).resize((32, 24), method))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +203,8 @@ def test_image_options_without_an_image_draw_a_warning(tmp_path):
 
 def test_a_build_without_the_libraries_names_their_packages(tmp_path):
     libraries = PROGRAM.parents[1] / "lib"
+    if b"san_init" in (libraries / "liblyre.so").read_bytes():
+        pytest.skip("a plain program cannot load a library built with a sanitizer")
     program = tmp_path / "lyre"
     build = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", f"-I{ROOT}/include"]
     link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-llyre", "-lm", "-o", program]

@@ -1,5 +1,5 @@
-/* Resizing images with antialiasing. The result is the same as Pillow's, bit for bit, because that
- * is what most vision models were trained on. */
+/* Resizing images with antialiasing. Each pass gives Pillow's result bit for bit, because that is
+ * what most vision models were trained on. */
 #ifndef LYRE_CLI_RESIZE_H
 #define LYRE_CLI_RESIZE_H
 
