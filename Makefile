@@ -14,12 +14,56 @@ SYSTEM_LIBS := -pthread -lm
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all clean help
+.PHONY: all demo test lint format models bench release-check clean help
 
 include core/build.mk
 include tools/cli/build.mk
+include tests/build.mk
+include tools/lint.mk
 
 all: $(LIBRARIES) $(CLI) ## the library and the command line
+
+# The targets below install what they lack, and then build in a second make, which sees it.
+# It uses all cores unless -j was given.
+AGAIN = $(MAKE) --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SANITIZE = $(AGAIN) -s BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g -fsanitize=$(2) -fno-sanitize-recover=all'
+WITH_ADDRESS_SANITIZER = $(call SANITIZE,address,address$(comma)undefined)
+comma := ,
+
+demo: ## classify a bundled image with a bundled model
+	@tools/setup.sh demo
+	@+$(AGAIN) -s all
+	$(CLI) run tools/demo/lenet5.onnx tools/demo/sample.png
+
+test: ## the C tests, also under the address sanitizer, and the end-to-end tests
+	@tools/setup.sh test
+	@+$(AGAIN) -s WERROR=-Werror all c-tests
+	@+LYRE_TEST_SEEDS=25 $(WITH_ADDRESS_SANITIZER) c-tests
+	LYRE_BUILD=$(BUILD) $(VENV)/pytest -q
+
+lint: ## check the format of all code, and analyze it
+	@tools/setup.sh lint
+	@+$(AGAIN) -s -k lint-all
+
+format: ## rewrite all code in the project's format
+	@tools/setup.sh lint
+	@+$(AGAIN) -s format-all
+
+models: ## fetch and export real models into models/ (several GB)
+	@tools/setup.sh models
+	.venv-models/bin/python tools/models/fetch.py
+
+bench: models ## time ResNet-50 and BERT beside ONNX Runtime
+	@tools/setup.sh test
+	@+$(AGAIN) -s all
+	$(VENV)/python bench/run.py
+
+release-check: test lint models ## the slow checks: real models, more seeds, more sanitizers
+	$(CLI) verify models/*/
+	@+LYRE_TEST_SEEDS=3000 $(AGAIN) -s c-tests
+	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests
+	@+$(WITH_ADDRESS_SANITIZER) all
+	LYRE_BUILD=$(BUILD)/address $(VENV)/pytest -q
 
 clean: ## remove what was built
 	rm -rf $(BUILD)

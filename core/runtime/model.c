@@ -17,6 +17,17 @@ const char *lyre_version(void)
     return LYRE_VERSION;
 }
 
+lyre_model *model_create(int max_plans)
+{
+    lyre_model *model = calloc(1, sizeof *model);
+    if (model) {
+        model->users = 1;
+        pthread_mutex_init(&model->device_lock, NULL);
+        cache_init(&model->cache, &model->network, max_plans);
+    }
+    return model;
+}
+
 /* From `path`, or if that is NULL, from `bytes`. */
 static lyre_status load(const char *path, const void *bytes, size_t size,
                         const lyre_model_options *given, lyre_model **loaded, lyre_error *error)
@@ -28,14 +39,10 @@ static lyre_status load(const char *path, const void *bytes, size_t size,
         return fail(error, LYRE_ERROR_ARGUMENT, "expected max_plans of 0 or more, found %d",
                     options.max_plans);
 
-    lyre_model *model = calloc(1, sizeof *model);
+    lyre_model *model = model_create(options.max_plans ? options.max_plans : DEFAULT_MAX_PLANS);
     if (!model)
         return fail_memory(error, sizeof *model);
     network *network = &model->network;
-    model->users = 1;
-    pthread_mutex_init(&model->device_lock, NULL);
-    cache_init(&model->cache, network, options.max_plans ? options.max_plans : DEFAULT_MAX_PLANS);
-
     lyre_error unwanted;
     error = error ? error : &unwanted;
     lyre_status status = path ? onnx_load_file(network, path, options.data_folder, error)

@@ -12,6 +12,9 @@ struct lyre_model {
     device *devices;
 };
 
+/* With an empty network, for an importer to fill in. NULL if there is no memory. */
+lyre_model *model_create(int max_plans);
+
 /* Opens each device once, and keeps it open as long as the model lives. */
 lyre_status model_open_device(lyre_model *model, const lyre_backend *backend, int index,
                               const device **opened, lyre_error *error);

@@ -1,0 +1,95 @@
+/* Turning a family into a model, and the pool that its operands come from. */
+#include "support/cases.h"
+
+#include "runtime/model.h"
+
+#include <sys/mman.h>
+
+enum {
+    POOL_ELEMENTS = 1 << 20,
+    GUARD_BYTES = 1 << 16
+};
+
+typedef struct recipe {
+    const family *family;
+    uint64_t seed;
+    weight constants;
+} recipe;
+
+static lyre_tensor pool(void)
+{
+    static float *values;
+    size_t bytes = POOL_ELEMENTS * sizeof(float);
+    if (!values) {
+        char *pages = mmap(NULL, bytes + 2L * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        values = (float *)(pages + GUARD_BYTES);
+        assert_int_equal(mprotect(values, bytes, PROT_READ | PROT_WRITE), 0);
+        fill_randomly(&(rng){0}, values, POOL_ELEMENTS);
+        assert_int_equal(mprotect(values, bytes, PROT_READ), 0);
+    }
+    return (lyre_tensor){LYRE_F32, 1, {POOL_ELEMENTS}, values, bytes, LYRE_MEMORY_HOST, 0};
+}
+
+/* Mostly dense; otherwise with two axes swapped, gaps between elements, or an axis reversed. */
+static view random_layout(rng *rng, int rank, const int64_t *shape)
+{
+    int order[LYRE_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (rank > 1 && one_in(rng, 4)) {
+        int swapped = (int)random_between(rng, 0, rank - 2);
+        order[swapped] = rank - 1;
+        order[rank - 1] = swapped;
+    }
+    view v = view_dense(LYRE_F32, rank, shape);
+    int64_t stride = one_in(rng, 10) ? 2 : 1;
+    for (int i = rank - 1; i >= 0; i--) {
+        v.strides[order[i]] = one_in(rng, 16) ? -stride : stride;
+        stride = stride * shape[order[i]] + (one_in(rng, 10) ? 3 : 0);
+    }
+    return v;
+}
+
+value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_constant)
+{
+    view v = random_layout(&m->rng, rank, shape);
+    int64_t reach[2] = {0}; /* forward and backward from element 0 */
+    for (int axis = 0; axis < rank; axis++)
+        reach[v.strides[axis] < 0] += v.strides[axis] * (shape[axis] - 1);
+    int64_t lowest = -reach[1];
+    int64_t highest = POOL_ELEMENTS - 1 - reach[0];
+    assert_true(lowest <= highest);
+    int64_t places[] = {lowest, highest, random_between(&m->rng, lowest, highest)};
+    v.offset = places[random_between(&m->rng, 0, 2)];
+    v.buffer = (may_be_constant && !one_in(&m->rng, 3) ? m->constant_pool : m->pool)->buffer;
+    return build_view(m->g, v);
+}
+
+static void lower(const network *network, graph *g, const value *inputs, value *outputs)
+{
+    recipe *recipe = (struct recipe *)network->source;
+    maker m = {g, {recipe->seed, 0}, inputs[0], build_weight(g, &recipe->constants)};
+    outputs[0] = recipe->family->make(&m);
+}
+
+lyre_model *case_model(const family *family, uint64_t seed)
+{
+    static lyre_port input = {.name = "pool", .dtype = LYRE_F32, .rank = 1, .shape = {POOL_ELEMENTS}};
+    static lyre_port output = {.name = "y", .rank = -1};
+    lyre_model *model = model_create(8);
+    network *network = &model->network;
+    recipe *own = arena_allocate(&network->arena, sizeof *own);
+    *own = (recipe){family, seed, {.tensor = pool()}};
+    network->source = own;
+    network->lower = lower;
+    network->input_count = network->output_count = 1;
+    network->inputs = &input;
+    network->outputs = &output;
+    return model;
+}
+
+lyre_session *case_session(lyre_model *model, const char *backend, int threads)
+{
+    lyre_session *session = open_session(model, backend, threads);
+    lyre_tensor input = pool();
+    assert_ok(lyre_session_set_input(session, "pool", &input, test_error));
+    return session;
+}

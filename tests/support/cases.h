@@ -1,0 +1,31 @@
+/* Random models for each family of primitives. A model has one input, "pool", a long vector of which
+ * its operands are strided views, and one output. */
+#ifndef LYRE_TESTS_CASES_H
+#define LYRE_TESTS_CASES_H
+
+#include "graph/build.h"
+#include "support/testing.h"
+
+typedef struct maker {
+    graph *g;
+    rng rng;
+    value pool, constant_pool;
+} maker;
+
+typedef struct family {
+    const char *name; /* how the `op` of its main step starts, or "" for a map */
+    value (*make)(maker *m);
+} family;
+
+extern const family families[];
+extern const size_t family_count;
+
+lyre_model *case_model(const family *family, uint64_t seed);
+
+/* A session with the pool bound. Pages that cannot be read lie on both sides of that. */
+lyre_session *case_session(lyre_model *model, const char *backend, int threads);
+
+/* For the families: an operand of random layout, which may be a constant if `may_be_constant`. */
+value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_constant);
+
+#endif

@@ -1,0 +1,190 @@
+/* A stand-in for a device with its own memory and an asynchronous stream. */
+#include "support/fake_device.h"
+
+#include "ref/ref.h"
+#include "support/testing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+fake_state fake;
+
+static struct {
+    void *memory;
+    size_t bytes;
+} blocks[256];
+
+/* A kernel if it has a node, otherwise a copy. */
+typedef struct command {
+    const lyre_node *node;
+    void *inputs[LYRE_MAX_INPUTS];
+    void *output;
+    size_t bytes;
+} command;
+
+typedef struct stream {
+    size_t count;
+    command queue[1024];
+} stream;
+
+static void protect_blocks(int access)
+{
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (blocks[i].memory)
+            mprotect(blocks[i].memory, blocks[i].bytes, access);
+}
+
+/* COUNT_OF(blocks) if it is in none. */
+static size_t block_of(const void *pointer)
+{
+    size_t i = 0;
+    while (i < COUNT_OF(blocks) && (uintptr_t)pointer - (uintptr_t)blocks[i].memory >= blocks[i].bytes)
+        i++;
+    return i;
+}
+
+static bool on_device(const void *pointer)
+{
+    return block_of(pointer) < COUNT_OF(blocks);
+}
+
+static lyre_status take_failure(lyre_status *planted, lyre_error *error)
+{
+    lyre_status status = *planted;
+    *planted = LYRE_OK;
+    if (status)
+        *error = (lyre_error){status, "a planted failure"};
+    return status;
+}
+
+static lyre_status open_device(int index, void **device, char *name, size_t size, lyre_error *error)
+{
+    (void)error;
+    *device = &fake;
+    snprintf(name, size, "fake device %d", index);
+    return LYRE_OK;
+}
+
+static lyre_status create_stream(void *device, const lyre_session_options *options, void **created, lyre_error *error)
+{
+    (void)device, (void)options, (void)error;
+    *created = calloc(1, sizeof(stream));
+    return LYRE_OK;
+}
+
+static lyre_status allocate(void *device, size_t bytes, void **memory, lyre_error *error)
+{
+    (void)device;
+    TRY(take_failure(&fake.next_allocation, error));
+    size_t i = 0;
+    while (blocks[i].memory)
+        i++;
+    *memory = blocks[i].memory = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    blocks[i].bytes = bytes;
+    fake.blocks++;
+    return LYRE_OK;
+}
+
+static void release(void *device, void *memory)
+{
+    (void)device;
+    assert_true(on_device(memory));
+    size_t i = block_of(memory);
+    munmap(memory, blocks[i].bytes);
+    memset(&blocks[i], 0, sizeof blocks[i]);
+    fake.blocks--;
+}
+
+static lyre_status upload(void *device, void *to, const void *from, size_t bytes, lyre_error *error)
+{
+    (void)device, (void)error;
+    protect_blocks(PROT_READ | PROT_WRITE);
+    memcpy(to, from, bytes);
+    protect_blocks(PROT_NONE);
+    fake.uploads++;
+    return LYRE_OK;
+}
+
+static command *enqueue(stream *s)
+{
+    assert_true(s->count < COUNT_OF(s->queue));
+    return &s->queue[s->count++];
+}
+
+static lyre_status copy(void *s, lyre_direction direction, void *to, const void *from, size_t bytes, lyre_error *error)
+{
+    (void)error;
+    assert_true(on_device(to) == (direction == LYRE_TO_DEVICE) && on_device(from) != on_device(to));
+    *enqueue(s) = (command){.inputs = {(void *)from}, .output = to, .bytes = bytes};
+    fake.copies++;
+    return LYRE_OK;
+}
+
+static lyre_status wait_for(void *opaque, lyre_error *error)
+{
+    stream *s = opaque;
+    protect_blocks(PROT_READ | PROT_WRITE);
+    for (const command *c = s->queue; c < s->queue + s->count; c++) {
+        if (c->node)
+            ref_evaluate(c->node, c->inputs, &c->output, error);
+        else
+            memcpy(c->output, c->inputs[0], c->bytes);
+    }
+    protect_blocks(PROT_NONE);
+    s->count = 0;
+    fake.waits++;
+    return take_failure(&fake.next_wait, error);
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    command *queued = enqueue(launch->stream);
+    *queued = (command){.node = launch->node, .output = launch->outputs[0]};
+    assert_true(on_device(queued->output));
+    for (int i = 0; i < launch->node->input_count; i++) {
+        queued->inputs[i] = launch->inputs[i];
+        assert_true(!launch->inputs[i] || on_device(launch->inputs[i]));
+    }
+    return LYRE_OK;
+}
+
+static const char *decline(lyre_compiler *compiler, const lyre_node *node)
+{
+    (void)compiler;
+    if (node->op == LYRE_OP_MATMUL)
+        return node->program.length ? "no tails" : NULL;
+    return node->op == LYRE_OP_CONV || node->op == LYRE_OP_MAP ? NULL : "no such kernel";
+}
+
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+{
+    (void)compiler, (void)node, (void)error;
+    *kernel = (lyre_kernel){.name = "deferred", .run = run};
+    return LYRE_OK;
+}
+
+static const lyre_device device = {.version = LYRE_BACKEND_ABI,
+                                   .size = sizeof(lyre_device),
+                                   .open = open_device,
+                                   .create_stream = create_stream,
+                                   .destroy_stream = free,
+                                   .allocate = allocate,
+                                   .release = release,
+                                   .upload = upload,
+                                   .copy = copy,
+                                   .wait = wait_for};
+
+static const lyre_provider provider = {LYRE_BACKEND_ABI, sizeof(lyre_provider), "fake", decline, prepare};
+
+const lyre_backend fake_backend = {LYRE_BACKEND_ABI, sizeof(lyre_backend), "fake", &device,
+                                   (const lyre_provider *const[]){&provider, NULL}};
+
+void fake_register(void)
+{
+    static bool registered;
+    if (!registered)
+        assert_ok(lyre_register_backend(&fake_backend, test_error));
+    registered = true;
+}

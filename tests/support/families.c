@@ -1,0 +1,257 @@
+/* The families of random models. Sizes gather around the edges of vectors, tiles and blocks. */
+#include "support/cases.h"
+
+#include <math.h>
+
+static int64_t between(maker *m, int64_t low, int64_t high)
+{
+    return random_between(&m->rng, low, high);
+}
+
+static bool chance(maker *m, int in)
+{
+    return one_in(&m->rng, in);
+}
+
+/* Small, or next to a multiple of 16, or anything up to `most`. */
+static int64_t length(maker *m, int64_t most)
+{
+    int64_t choices[3];
+    choices[0] = between(m, 1, 8);
+    choices[1] = 16 * between(m, 1, 5);
+    choices[1] += between(m, -1, 1);
+    choices[2] = between(m, 1, most);
+    return min64(choices[between(m, 0, 2)], most);
+}
+
+/* Leading axes, of which there are 0 to 2. Returns their count. */
+static int batch_shape(maker *m, int64_t *shape)
+{
+    int rank = (int)between(m, 0, 2);
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = between(m, 1, 3);
+    return rank;
+}
+
+static value any_tensor(maker *m, int64_t longest)
+{
+    int64_t shape[LYRE_MAX_RANK];
+    int rank = batch_shape(m, shape) + 2;
+    int longer = chance(m, 4);
+    shape[rank - 2 + longer] = length(m, 20);
+    shape[rank - 1 - longer] = length(m, longest);
+    return random_operand(m, rank, shape, false);
+}
+
+/* An operand that broadcasts to `x`. */
+static value companion(maker *m, value x)
+{
+    view shaped = *x;
+    bool broadcasts = chance(m, 2);
+    for (int axis = 0; axis < x->rank; axis++)
+        if (broadcasts && chance(m, 2))
+            shaped.shape[axis] = 1;
+    return random_operand(m, x->rank, shaped.shape, true);
+}
+
+/* Only continuous operations follow inexact ones, so that rounding cannot flip a result. */
+static value with_program(maker *m, value x, int64_t steps)
+{
+    static const lyre_map_op unary[] = {LYRE_MAP_NEG, LYRE_MAP_ABS, LYRE_MAP_TANH, LYRE_MAP_ERF, LYRE_MAP_SIGMOID,
+                                        LYRE_MAP_SILU, LYRE_MAP_GELU, LYRE_MAP_SIN};
+    static const lyre_map_op binary[] = {LYRE_MAP_ADD, LYRE_MAP_SUB, LYRE_MAP_MUL, LYRE_MAP_MIN, LYRE_MAP_MAX};
+    graph *g = m->g;
+    for (; steps > 0; steps--) {
+        int64_t kind = between(m, 0, 4);
+        value other = kind == 0 ? build_scalar(g, LYRE_F32, 0.25) : companion(m, x);
+        if (kind <= 1)
+            x = build_binary(g, binary[between(m, 0, COUNT_OF(binary) - 1)], x, other);
+        else if (kind == 2)
+            x = build_select(g, build_with(g, LYRE_MAP_LESS, companion(m, x), 0), x, other);
+        else
+            x = build_unary(g, unary[between(m, 0, COUNT_OF(unary) - 1)], x);
+    }
+    return x;
+}
+
+/* The usual tails, or any. A concatenation makes the result's rows lie apart. */
+static value with_tail(maker *m, value y)
+{
+    graph *g = m->g;
+    if (chance(m, 2))
+        y = build_binary(g, LYRE_MAP_ADD, y, random_operand(m, 1, &y->shape[y->rank - 1], true));
+    if (chance(m, 3))
+        y = build_binary(g, LYRE_MAP_ADD, y, companion(m, y));
+    if (chance(m, 3))
+        y = build_with(g, LYRE_MAP_MAX, y, 0);
+    if (chance(m, 4))
+        y = build_with(g, LYRE_MAP_MIN, y, 0.5);
+    if (chance(m, 4))
+        y = with_program(m, y, between(m, 1, 3));
+    if (chance(m, 4))
+        y = build_concat(g, 2, (value[]){random_operand(m, y->rank, y->shape, false), y}, y->rank - 1);
+    return y;
+}
+
+static value make_map(maker *m)
+{
+    value x = any_tensor(m, 1200);
+    return with_program(m, x, chance(m, 8) ? 30 : between(m, 0, 5));
+}
+
+static value make_cast(maker *m)
+{
+    static const lyre_dtype types[] = {LYRE_F16, LYRE_BF16, LYRE_BOOL, LYRE_U8, LYRE_I8, LYRE_I16, LYRE_I32, LYRE_I64, LYRE_F64};
+    value x = build_with(m->g, LYRE_MAP_MUL, any_tensor(m, 300), 512);
+    x = build_cast(m->g, x, types[between(m, 0, COUNT_OF(types) - 1)]);
+    if (chance(m, 2)) /* so that the values go through memory in that type */
+        x = build_concat(m->g, 2, (value[]){x, x}, (int)between(m, 0, x->rank - 1));
+    return build_cast(m->g, x, LYRE_F32);
+}
+
+static value make_reduce(maker *m)
+{
+    lyre_reduction kind = (lyre_reduction)between(m, LYRE_REDUCE_SUM, LYRE_REDUCE_MAX);
+    value x = any_tensor(m, kind == LYRE_REDUCE_PRODUCT ? 20 : 2000);
+    axis_set axes = chance(m, 3) ? between(m, 1, (1 << x->rank) - 1) : 1 << between(m, 0, x->rank - 1);
+    return build_reduce(m->g, kind, x, axes);
+}
+
+static value make_softmax(maker *m)
+{
+    value x = any_tensor(m, 1000);
+    x = build_with(m->g, LYRE_MAP_MUL, x, (double)between(m, 1, 20));
+    int axis = (int)between(m, 0, x->rank - 1);
+    return build_softmax(m->g, x, axis, chance(m, 3));
+}
+
+static value make_norm(maker *m)
+{
+    value x = any_tensor(m, 1000);
+    value y = build_norm(m->g, x, x->rank - (int)between(m, 1, 2), 1e-2);
+    if (chance(m, 2))
+        y = build_binary(m->g, LYRE_MAP_MUL, y, random_operand(m, 1, &y->shape[y->rank - 1], true));
+    return with_tail(m, y);
+}
+
+static value make_gather(maker *m)
+{
+    graph *g = m->g;
+    value data = any_tensor(m, 100);
+    data = build_move_axis(g, data, (int)between(m, 0, data->rank - 1), data->rank - 1);
+    int count = (int)between(m, 1, 2);
+    view outer = view_outer(data, count);
+    value indices[2];
+    for (int i = 0; i < count; i++) {
+        value places = build_with(g, LYRE_MAP_MUL, companion(m, &outer), (double)data->shape[outer.rank + i] - 0.5);
+        indices[i] = build_cast(g, places, chance(m, 2) ? LYRE_I32 : LYRE_I64);
+    }
+    return build_gather(g, data, count, indices);
+}
+
+static value matrices(maker *m, int batch, const int64_t *batch_lengths, int64_t rows, int64_t columns, bool may_be_constant)
+{
+    int64_t shape[LYRE_MAX_RANK];
+    for (int axis = 0; axis < batch; axis++)
+        shape[axis] = chance(m, 4) ? 1 : batch_lengths[axis];
+    shape[batch] = rows;
+    shape[batch + 1] = columns;
+    return random_operand(m, batch + 2, shape, may_be_constant);
+}
+
+static value make_matmul(maker *m)
+{
+    int64_t lengths[LYRE_MAX_RANK];
+    int64_t large = between(m, 0, 5); /* which of m, k and n crosses its blocks, if any */
+    int batch = large < 3 ? 0 : batch_shape(m, lengths);
+    int64_t rows = large == 0 ? between(m, 230, 520) : length(m, 30);
+    int64_t depth = large == 1 ? between(m, 760, 1600) : length(m, 40);
+    int64_t columns = large == 2 ? between(m, 120, 300) : length(m, 82);
+    value a = matrices(m, batch, lengths, rows, depth, false);
+    value b = matrices(m, chance(m, 2) ? 0 : batch, lengths, depth, columns, true);
+    return with_tail(m, build_matmul(m->g, a, b));
+}
+
+static value make_attention(maker *m)
+{
+    graph *g = m->g;
+    int64_t lengths[LYRE_MAX_RANK];
+    int batch = batch_shape(m, lengths);
+    int64_t depth = length(m, 33);
+    int64_t keys = length(m, 82);
+    value q = matrices(m, batch, lengths, length(m, 60), depth, false);
+    value k = matrices(m, batch, lengths, keys, depth, true);
+    value scores = build_with(g, LYRE_MAP_MUL, build_matmul(g, q, build_move_axis(g, k, batch, batch + 1)), 0.4);
+    bool guarded = chance(m, 2);
+    if (chance(m, 2)) {
+        value hidden = build_with(g, LYRE_MAP_LESS, companion(m, scores), 0);
+        value penalty = build_scalar(g, LYRE_F32, guarded ? -INFINITY : -3);
+        scores = build_binary(g, LYRE_MAP_ADD, scores, build_select(g, hidden, penalty, build_scalar(g, LYRE_F32, 0)));
+    }
+    value weights = build_softmax(g, scores, batch + 1, false);
+    if (guarded)
+        weights = build_select(g, build_unary(g, LYRE_MAP_IS_NAN, weights), build_scalar(g, LYRE_F32, 0), weights);
+    return build_matmul(g, weights, matrices(m, batch, weights->shape, keys, length(m, 70), true));
+}
+
+/* Pixels with 1 to 3 spatial axes, and windows that fit them. */
+static value random_image(maker *m, int64_t channels, lyre_window *windows)
+{
+    int spatial = chance(m, 3) ? (int)between(m, 1, 3) : 2;
+    int64_t shape[LYRE_MAX_RANK] = {between(m, 1, 2)};
+    for (int axis = 0; axis < spatial; axis++) {
+        lyre_window *w = &windows[axis];
+        w->size = between(m, 1, spatial == 3 ? 2 : 4);
+        w->stride = chance(m, 3) ? between(m, 2, 3) : 1;
+        w->dilation = chance(m, 5) ? 2 : 1;
+        w->pad_before = between(m, 0, w->size - 1);
+        w->pad_after = between(m, 0, w->size - 1);
+        int64_t least = max64((w->size - 1) * w->dilation + 1 - w->pad_before - w->pad_after, 1);
+        shape[axis + 1] = least + between(m, 0, (axis + 1 < spatial ? 4 : 22) / (channels > 64 ? 4 : 1));
+    }
+    shape[spatial + 1] = channels;
+    return random_operand(m, spatial + 2, shape, false);
+}
+
+static value convolution(maker *m, int64_t groups, int64_t channels, int64_t filters)
+{
+    lyre_window windows[LYRE_MAX_SPATIAL];
+    value x = random_image(m, groups * channels, windows);
+    int64_t shape[LYRE_MAX_RANK] = {groups * filters};
+    for (int axis = 1; axis < x->rank - 1; axis++)
+        shape[axis] = windows[axis - 1].size;
+    shape[x->rank - 1] = channels;
+    value w = random_operand(m, x->rank, shape, true);
+    value bias = chance(m, 2) ? random_operand(m, 1, shape, true) : NULL;
+    return with_tail(m, build_conv(m->g, x, w, bias, windows, groups));
+}
+
+static value make_conv(maker *m)
+{
+    if (chance(m, 8))
+        return convolution(m, 1, between(m, 100, 900), 9);
+    int64_t groups = chance(m, 4) ? between(m, 2, 3) : 1;
+    int64_t channels = length(m, 36 / groups);
+    return convolution(m, groups, channels, length(m, 70 / groups));
+}
+
+static value make_depthwise(maker *m)
+{
+    return convolution(m, length(m, 60), 1, 1);
+}
+
+static value make_pool(maker *m)
+{
+    lyre_window windows[LYRE_MAX_SPATIAL];
+    value x = random_image(m, length(m, 60), windows);
+    pooling how = {.kind = chance(m, 2) ? LYRE_REDUCE_MAX : LYRE_REDUCE_MEAN};
+    how.count_padding = chance(m, 2);
+    how.round_up = chance(m, 2);
+    return build_pool(m->g, x, windows, how);
+}
+
+const family families[] = {
+    {"", make_map},           {"", make_cast},         {"reduce", make_reduce},       {"softmax", make_softmax},
+    {"norm", make_norm},      {"gather", make_gather}, {"matmul", make_matmul},       {"attention", make_attention},
+    {"conv", make_conv},      {"conv", make_depthwise}, {"pool", make_pool}};
+const size_t family_count = COUNT_OF(families);
