@@ -114,6 +114,8 @@ static bool absorb_map(graph *g, node *n, int index)
                 add_program(&d, producer->program, carried, -1, 0));
     if (d.overflowed)
         return false;
+    if (node_is_copy(n))
+        n->origin = producer->origin;
     install(&d, n);
     drop(g, producer);
     return true;

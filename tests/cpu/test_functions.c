@@ -1,0 +1,91 @@
+/* Each elementwise operation at each instruction set, against libm in double, over all magnitudes
+ * and the special values. */
+#include "base/processor.h"
+#include "cpu/simd.h"
+#include "ref/kernels.h"
+#include "support/testing.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    COUNT = 40001
+};
+
+static float first[COUNT], second[COUNT], results[COUNT];
+
+static void fill_arguments(void)
+{
+    static const float special[] = {0, -0.0F, 1, -1, 0.5F, -0.5F, 1.5F, 2.5F, 88.7F, 88.8F, -87, -200, 0x1p23F + 1,
+                                    FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+    fill_randomly(&(rng){1, 0}, first, COUNT);
+    fill_randomly(&(rng){2, 0}, second, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        first[i] = ldexpf(first[i], i % 3 ? i % 8 : i % 61 - 30);
+    for (size_t i = 0; i < COUNT_OF(special) * COUNT_OF(special); i++) {
+        first[i] = special[i / COUNT_OF(special)];
+        second[i] = special[i % COUNT_OF(special)];
+    }
+}
+
+static bool is_close(lyre_map_op op, float argument, float found, float expected)
+{
+    if (op == LYRE_MAP_GELU && argument == -INFINITY) /* the limit, where the formula has none */
+        return fabsf(found) < 1e-9F;
+    if (!isfinite(expected))
+        return isnan(expected) ? isnan(found) : found == expected;
+    double absolute = op == LYRE_MAP_GELU && argument < -1 ? 1e-7 : 1e-35;
+    return fabs((double)found - expected) <= 8 * FLT_EPSILON * fabsf(expected) + absolute;
+}
+
+static void check_operation(const simd_kernels *simd, lyre_map_op op)
+{
+    bool compares = op == LYRE_MAP_IS_NAN || op >= LYRE_MAP_EQUAL;
+    lyre_instruction code[] = {{.op = LYRE_MAP_INPUT, .dtype = LYRE_F32},
+                               {.op = LYRE_MAP_INPUT, .dtype = LYRE_F32, .value.integer = 1},
+                               {.op = op, .dtype = LYRE_F32, .args = {0, 1}}};
+    sheet inputs[] = {{first, LYRE_F32, 0, 1}, {second, LYRE_F32, 0, 1}};
+    simd->evaluate(&(lyre_program){3, code}, inputs, &(sheet){results, LYRE_F32, 0, 1}, 1, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        lyre_scalar exact = ref_apply(op, LYRE_F32, (lyre_scalar){first[i]}, (lyre_scalar){second[i]});
+        float expected = compares ? (float)exact.integer : (float)exact.real;
+        if (!is_close(op, first[i], results[i], expected))
+            fail_msg("%s: operation %d of %.9g and %.9g is %.9g, not %.9g", simd->name, op, first[i], second[i],
+                     results[i], expected);
+    }
+}
+
+static void check_level(const simd_kernels *simd)
+{
+    fill_arguments();
+    for (lyre_map_op op = LYRE_MAP_NEG; op <= LYRE_MAP_GELU; op++)
+        if (op != LYRE_MAP_NOT)
+            check_operation(simd, op);
+    for (lyre_map_op op = LYRE_MAP_ADD; op <= LYRE_MAP_LESS_EQUAL; op++)
+        check_operation(simd, op);
+}
+
+TEST(plain_is_accurate)
+{
+    check_level(&plain_kernels);
+}
+
+#if defined(__x86_64__)
+TEST(avx2_is_accurate)
+{
+    if (processor_simd_level() < SIMD_AVX2)
+        skip();
+    check_level(&avx2_kernels);
+}
+
+TEST(avx512_is_accurate)
+{
+    if (processor_simd_level() < SIMD_AVX512)
+        skip();
+    check_level(&avx512_kernels);
+}
+
+RUN_TESTS(cmocka_unit_test(plain_is_accurate), cmocka_unit_test(avx2_is_accurate), cmocka_unit_test(avx512_is_accurate))
+#else
+RUN_TESTS(cmocka_unit_test(plain_is_accurate))
+#endif
