@@ -132,5 +132,7 @@ TEST(idle_workers_go_to_sleep)
     pool_destroy(pool);
 }
 
-RUN_TESTS(cmocka_unit_test(the_quota_is_the_tightest_on_the_way_up), cmocka_unit_test(the_count_obeys_the_affinity_mask),
-          cmocka_unit_test(each_task_runs_once_under_its_own_thread_number), cmocka_unit_test(idle_workers_go_to_sleep))
+RUN_TESTS(cmocka_unit_test(the_quota_is_the_tightest_on_the_way_up),
+          cmocka_unit_test(the_count_obeys_the_affinity_mask),
+          cmocka_unit_test(each_task_runs_once_under_its_own_thread_number),
+          cmocka_unit_test(idle_workers_go_to_sleep))

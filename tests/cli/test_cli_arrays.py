@@ -6,6 +6,8 @@ import signal
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+
 from cli_support import (
     difference_model,
     failure,
@@ -15,7 +17,6 @@ from cli_support import (
     save_array,
     save_proto,
 )
-from numpy.testing import assert_array_equal
 
 BLOCK = np.arange(24).reshape(2, 3, 4)
 LEFT = np.array([[5, 7, 9]], np.float32)

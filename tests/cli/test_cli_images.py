@@ -7,9 +7,10 @@ import zlib
 
 import numpy as np
 import pytest
-from cli_support import PROGRAM, ROOT, failure, identity_model, lyre, output_of, save_array
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
+
+from cli_support import PROGRAM, ROOT, failure, identity_model, lyre, output_of, save_array
 
 BILINEAR = Image.Resampling.BILINEAR
 IMAGENET_MEAN = [0.485, 0.456, 0.406]

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from onnx import helper
+
 from cli_support import (
     DEMO,
     difference_model,
@@ -14,7 +16,6 @@ from cli_support import (
     save_array,
     save_model,
 )
-from onnx import helper
 
 LENET = DEMO / "lenet5.onnx"
 

@@ -3,9 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
-from cli_support import DEMO, failure, identity_model, lyre, save_array
 from numpy.testing import assert_allclose
 from PIL import Image
+
+from cli_support import DEMO, failure, identity_model, lyre, save_array
 
 NAMES = "café\ntabby cat\nœuf\n"
 

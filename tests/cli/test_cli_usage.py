@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from cli_support import DEMO, PROGRAM, ROOT, failure, lyre
 
 COMMANDS = ["run", "inspect", "bench", "verify"]

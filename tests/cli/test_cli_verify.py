@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from cli_support import difference_model, identity_model, lyre, save_proto
 
 

@@ -16,8 +16,9 @@ static float first[COUNT], second[COUNT], results[COUNT];
 
 static void fill_arguments(void)
 {
-    static const float special[] = {0, -0.0F, 1, -1, 0.5F, -0.5F, 1.5F, 2.5F, 88.7F, 88.8F, -87, -200, 0x1p23F + 1,
-                                    FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+    static const float special[] = {0,           -0.0F,   1,        -1,       0.5F,      -0.5F,
+                                    1.5F,        2.5F,    88.7F,    88.8F,    -87,       -200,
+                                    0x1p23F + 1, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
     fill_randomly(&(rng){1, 0}, first, COUNT);
     fill_randomly(&(rng){2, 0}, second, COUNT);
     for (int i = 0; i < COUNT; i++)
@@ -47,11 +48,12 @@ static void check_operation(const simd_kernels *simd, lyre_map_op op)
     sheet inputs[] = {{first, LYRE_F32, 0, 1}, {second, LYRE_F32, 0, 1}};
     simd->evaluate(&(lyre_program){3, code}, inputs, &(sheet){results, LYRE_F32, 0, 1}, 1, COUNT);
     for (int i = 0; i < COUNT; i++) {
-        lyre_scalar exact = ref_apply(op, LYRE_F32, (lyre_scalar){first[i]}, (lyre_scalar){second[i]});
+        lyre_scalar exact =
+            ref_apply(op, LYRE_F32, (lyre_scalar){first[i]}, (lyre_scalar){second[i]});
         float expected = compares ? (float)exact.integer : (float)exact.real;
         if (!is_close(op, first[i], results[i], expected))
-            fail_msg("%s: operation %d of %.9g and %.9g is %.9g, not %.9g", simd->name, op, first[i], second[i],
-                     results[i], expected);
+            fail_msg("%s: operation %d of %.9g and %.9g is %.9g, not %.9g", simd->name, op,
+                     first[i], second[i], results[i], expected);
     }
 }
 
@@ -85,7 +87,8 @@ TEST(avx512_is_accurate)
     check_level(&avx512_kernels);
 }
 
-RUN_TESTS(cmocka_unit_test(plain_is_accurate), cmocka_unit_test(avx2_is_accurate), cmocka_unit_test(avx512_is_accurate))
+RUN_TESTS(cmocka_unit_test(plain_is_accurate), cmocka_unit_test(avx2_is_accurate),
+          cmocka_unit_test(avx512_is_accurate))
 #else
 RUN_TESTS(cmocka_unit_test(plain_is_accurate))
 #endif

@@ -44,4 +44,5 @@ TEST(a_chain_needs_room_for_two)
     assert_int_equal(plan_regions(regions), 2048);
 }
 
-RUN_TESTS(cmocka_unit_test(regions_in_use_together_never_overlap), cmocka_unit_test(a_chain_needs_room_for_two))
+RUN_TESTS(cmocka_unit_test(regions_in_use_together_never_overlap),
+          cmocka_unit_test(a_chain_needs_room_for_two))

@@ -8,20 +8,21 @@
 
 static atomic_long allocations;
 
-#define COUNTED(result, name, parameters, arguments) \
-    result real_##name parameters __asm__("__real_" #name); \
+#define COUNTED(result, name, parameters, arguments)           \
+    result real_##name parameters __asm__("__real_" #name);    \
     result counted_##name parameters __asm__("__wrap_" #name); \
-    result counted_##name parameters \
-    { \
-        allocations++; \
-        return real_##name arguments; \
+    result counted_##name parameters                           \
+    {                                                          \
+        allocations++;                                         \
+        return real_##name arguments;                          \
     }
 
 COUNTED(void *, malloc, (size_t size), (size))
 COUNTED(void *, calloc, (size_t count, size_t size), (count, size))
 COUNTED(void *, realloc, (void *old, size_t size), (old, size))
 COUNTED(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-COUNTED(int, posix_memalign, (void **memory, size_t alignment, size_t size), (memory, alignment, size))
+COUNTED(int, posix_memalign, (void **memory, size_t alignment, size_t size),
+        (memory, alignment, size))
 COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
         (at, size, access, flags, file, offset))
 
@@ -74,4 +75,5 @@ TEST(changing_between_prepared_shapes_allocates_nothing)
     lyre_model_free(model);
 }
 
-RUN_TESTS(cmocka_unit_test(no_kernel_allocates), cmocka_unit_test(changing_between_prepared_shapes_allocates_nothing))
+RUN_TESTS(cmocka_unit_test(no_kernel_allocates),
+          cmocka_unit_test(changing_between_prepared_shapes_allocates_nothing))

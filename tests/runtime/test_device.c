@@ -6,7 +6,8 @@
 
 static float pixels[2 * 28 * 28];
 static float expected[2 * 10]; /* from the CPU */
-static const lyre_tensor images = {.dtype = LYRE_F32, .rank = 4, .shape = {2, 1, 28, 28}, .data = pixels};
+static const lyre_tensor images = {
+    .dtype = LYRE_F32, .rank = 4, .shape = {2, 1, 28, 28}, .data = pixels};
 static lyre_model *model;
 static lyre_session *session;
 
@@ -66,7 +67,8 @@ TEST(strict_refuses_them)
     lyre_session *strict;
     assert_ok(lyre_session_create(model, &options, &strict, test_error));
     assert_ok(lyre_session_set_input(strict, "image", &images, test_error));
-    assert_fails(lyre_session_run(strict, test_error), LYRE_ERROR_UNSUPPORTED, "(pool) would run on the CPU (fake: no such kernel)");
+    assert_fails(lyre_session_run(strict, test_error), LYRE_ERROR_UNSUPPORTED,
+                 "(pool) would run on the CPU (fake: no such kernel)");
     lyre_session_free(strict);
 }
 
@@ -88,7 +90,8 @@ TEST(device_buffers_can_be_bound_and_a_run_queued)
     const lyre_device *device = fake_backend.device;
     lyre_tensor input = images;
     input.memory = LYRE_MEMORY_DEVICE;
-    lyre_tensor output = {.dtype = LYRE_F32, .bytes = sizeof expected, .memory = LYRE_MEMORY_DEVICE};
+    lyre_tensor output = {
+        .dtype = LYRE_F32, .bytes = sizeof expected, .memory = LYRE_MEMORY_DEVICE};
     assert_ok(device->allocate(NULL, sizeof pixels, &input.data, test_error));
     assert_ok(device->allocate(NULL, sizeof expected, &output.data, test_error));
     assert_ok(device->upload(NULL, input.data, pixels, sizeof pixels, test_error));
@@ -97,13 +100,15 @@ TEST(device_buffers_can_be_bound_and_a_run_queued)
 
     lyre_tensor result;
     assert_ok(lyre_session_enqueue(session, test_error));
-    assert_fails(lyre_session_get_output(session, "probabilities", &result, test_error), LYRE_ERROR_ARGUMENT, "lyre_session_wait");
+    assert_fails(lyre_session_get_output(session, "probabilities", &result, test_error),
+                 LYRE_ERROR_ARGUMENT, "lyre_session_wait");
     assert_ok(lyre_session_wait(session, test_error));
     assert_ok(lyre_session_get_output(session, "probabilities", &result, test_error));
     assert_true(result.data == output.data && result.memory == LYRE_MEMORY_DEVICE);
 
     float scores[COUNT_OF(expected)];
-    assert_ok(device->upload(NULL, scores, output.data, sizeof scores, test_error)); /* a plain copy */
+    assert_ok(
+        device->upload(NULL, scores, output.data, sizeof scores, test_error)); /* a plain copy */
     check_scores(scores);
     device->release(NULL, input.data);
     device->release(NULL, output.data);
@@ -116,26 +121,32 @@ TEST(a_device_failure_leaves_the_session_usable)
     assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_MEMORY, "a planted failure");
     fake.next_wait = LYRE_ERROR_DEVICE;
     assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_DEVICE, "a planted failure");
-    assert_fails(lyre_session_get_output(session, "probabilities", &output, test_error), LYRE_ERROR_ARGUMENT, "successful run");
+    assert_fails(lyre_session_get_output(session, "probabilities", &output, test_error),
+                 LYRE_ERROR_ARGUMENT, "successful run");
     check_scores(run_for_output(model, session).data);
 }
 
 TEST(unfit_tables_are_refused)
 {
     lyre_backend backend = fake_backend;
-    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_ARGUMENT, "the name is taken");
+    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_ARGUMENT,
+                 "the name is taken");
     backend.name = "other";
     backend.version = 99;
-    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_BACKEND, "ABI version 1, found 99");
+    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_BACKEND,
+                 "ABI version 1, found 99");
     lyre_device cut_short = *fake_backend.device;
     cut_short.size = offsetof(lyre_device, wait);
     backend.version = LYRE_BACKEND_ABI;
     backend.device = &cut_short;
-    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_BACKEND, "lacks a function");
+    assert_fails(lyre_register_backend(&backend, test_error), LYRE_ERROR_BACKEND,
+                 "lacks a function");
 }
 
 #define WITH_DEMO(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 RUN_TESTS(WITH_DEMO(declined_steps_run_on_the_cpu_and_say_why), WITH_DEMO(strict_refuses_them),
-          WITH_DEMO(weights_are_uploaded_once_for_all_sessions_and_shapes), WITH_DEMO(device_buffers_can_be_bound_and_a_run_queued),
-          WITH_DEMO(a_device_failure_leaves_the_session_usable), WITH_DEMO(unfit_tables_are_refused))
+          WITH_DEMO(weights_are_uploaded_once_for_all_sessions_and_shapes),
+          WITH_DEMO(device_buffers_can_be_bound_and_a_run_queued),
+          WITH_DEMO(a_device_failure_leaves_the_session_usable),
+          WITH_DEMO(unfit_tables_are_refused))

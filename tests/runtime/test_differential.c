@@ -14,8 +14,9 @@ typedef struct contender {
 } contender;
 
 static const contender contenders[] = {
-    {"cpu", "plain", 1, true},  {"cpu", "plain", 2, true},  {"cpu", "avx2", 1, true}, {"cpu", "avx2", 3, true},
-    {"cpu", "avx512", 1, true}, {"cpu", "avx512", 4, true}, {"fake", "", 2, false},
+    {"cpu", "plain", 1, true}, {"cpu", "plain", 2, true},  {"cpu", "avx2", 1, true},
+    {"cpu", "avx2", 3, true},  {"cpu", "avx512", 1, true}, {"cpu", "avx512", 4, true},
+    {"fake", "", 2, false},
 };
 
 /* An fp32 sum of the thousands of terms here errs by a few 1e-6 of the results' size. A tail can
@@ -36,7 +37,8 @@ static double typical_size(const float *values, int64_t count)
 }
 
 /* The index of the first element that is wrong, or -1. */
-static int64_t find_difference(const float *found, const float *expected, int64_t count, double least_size)
+static int64_t find_difference(const float *found, const float *expected, int64_t count,
+                               double least_size)
 {
     double bound = TOLERANCE * fmax(typical_size(expected, count), least_size);
     for (int64_t i = 0; i < count; i++)
@@ -49,13 +51,15 @@ static bool ran_main_step(lyre_session *session, const family *family, const cha
 {
     const lyre_step_info *step;
     for (size_t i = 0; (step = lyre_session_step(session, i)); i++)
-        if (strncmp(step->op, family->name, strlen(family->name)) == 0 && strcmp(step->backend, backend) == 0)
+        if (strncmp(step->op, family->name, strlen(family->name)) == 0 &&
+            strcmp(step->backend, backend) == 0)
             return true;
     return false;
 }
 
 /* The output goes to a buffer between canaries. Returns whether the contender did the work. */
-static bool check_case(const family *family, uint64_t seed, const contender *who, const lyre_tensor *expected)
+static bool check_case(const family *family, uint64_t seed, const contender *who,
+                       const lyre_tensor *expected)
 {
     setenv("LYRE_SIMD", who->simd, 1);
     lyre_model *model = case_model(family, seed);
@@ -73,8 +77,9 @@ static bool check_case(const family *family, uint64_t seed, const contender *who
     int64_t wrong = find_difference(output.data, expected->data, count, sums ? LEAST_SIZE : 1);
     if (wrong >= 0)
         fail_msg("family %d (%s), seed %d, on %s %s with %d threads: element %d is %.9g, not %.9g",
-                 (int)(family - families), family->name, (int)seed, who->backend, who->simd, who->threads, (int)wrong,
-                 buffer[CANARIES + wrong], ((float *)expected->data)[wrong]);
+                 (int)(family - families), family->name, (int)seed, who->backend, who->simd,
+                 who->threads, (int)wrong, buffer[CANARIES + wrong],
+                 ((float *)expected->data)[wrong]);
     for (int i = 0; i < CANARIES; i++)
         assert_true(isnan(buffer[i]) && isnan(buffer[CANARIES + count + i]));
 
@@ -99,7 +104,8 @@ static void check_family(const family *family, int64_t seeds)
     }
     for (size_t i = 0; i < COUNT_OF(contenders); i++)
         if (contenders[i].complete && ran[i] < seeds / 2)
-            fail_msg("%s ran only %d of family %s", contenders[i].backend, (int)ran[i], family->name);
+            fail_msg("%s ran only %d of family %s", contenders[i].backend, (int)ran[i],
+                     family->name);
 }
 
 TEST(every_backend_agrees_with_ref)

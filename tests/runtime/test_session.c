@@ -75,18 +75,21 @@ TEST(a_wrong_input_says_what_was_expected_and_found)
     assert_fails(lyre_session_set_input(session, "imgae", &image, test_error), LYRE_ERROR_INPUT,
                  "no input named 'imgae'; expected 'image'");
     image.dtype = LYRE_U8;
-    assert_fails(bind(session, image), LYRE_ERROR_INPUT, "input 'image': expected the type float32, found uint8");
+    assert_fails(bind(session, image), LYRE_ERROR_INPUT,
+                 "input 'image': expected the type float32, found uint8");
     image = images(1);
     image.shape[3] = 32;
     assert_fails(bind(session, image), LYRE_ERROR_INPUT, "x1x28x28, found 1x1x28x32");
     assert_fails(bind(session, images(-1)), LYRE_ERROR_INPUT, "no negative dimension");
     image = images(2);
     image.bytes = 100;
-    assert_fails(bind(session, image), LYRE_ERROR_INPUT, "expected 6272 bytes for the shape 2x1x28x28, found 100");
+    assert_fails(bind(session, image), LYRE_ERROR_INPUT,
+                 "expected 6272 bytes for the shape 2x1x28x28, found 100");
     image = images(1);
     image.memory = LYRE_MEMORY_DEVICE;
     assert_fails(bind(session, image), LYRE_ERROR_INPUT, "expected host memory");
-    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT, "input 'image': expected float32 data");
+    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT,
+                 "input 'image': expected float32 data");
 
     assert_ok(bind(session, images(1)));
     assert_true(is_expected(run_for_output(model, session).data, 1));
@@ -97,16 +100,19 @@ TEST(misuse_is_an_error_even_with_nowhere_to_write_it)
     lyre_model *other = model;
     lyre_session *none;
     lyre_tensor output;
-    assert_fails(lyre_model_load("no/such.onnx", &other, test_error), LYRE_ERROR_IO, "no/such.onnx");
+    assert_fails(lyre_model_load("no/such.onnx", &other, test_error), LYRE_ERROR_IO,
+                 "no/such.onnx");
     assert_null(other);
     assert_int_equal(lyre_model_load_memory("junk", 4, NULL, &other, NULL), LYRE_ERROR_FORMAT);
     assert_int_equal(lyre_session_run(NULL, NULL), LYRE_ERROR_ARGUMENT);
     assert_int_equal(lyre_session_prepare(session, NULL), LYRE_ERROR_INPUT);
-    assert_fails(lyre_session_get_output(session, "probabilities", &output, test_error), LYRE_ERROR_ARGUMENT, "run or prepare first");
-    assert_fails(lyre_session_create(model, &(lyre_session_options){0}, &none, test_error), LYRE_ERROR_ARGUMENT,
-                 "sizeof(lyre_session_options)");
+    assert_fails(lyre_session_get_output(session, "probabilities", &output, test_error),
+                 LYRE_ERROR_ARGUMENT, "run or prepare first");
+    assert_fails(lyre_session_create(model, &(lyre_session_options){0}, &none, test_error),
+                 LYRE_ERROR_ARGUMENT, "sizeof(lyre_session_options)");
     lyre_session_options options = {.size = sizeof options, .backend = "abacus"};
-    assert_fails(lyre_session_create(model, &options, &none, test_error), LYRE_ERROR_BACKEND, "no backend 'abacus'; expected auto, cpu");
+    assert_fails(lyre_session_create(model, &options, &none, test_error), LYRE_ERROR_BACKEND,
+                 "no backend 'abacus'; expected auto, cpu");
 }
 
 TEST(options_may_be_older_or_newer)
@@ -124,7 +130,8 @@ TEST(options_may_be_older_or_newer)
     assert_ok(lyre_session_create(model, &options.known, &other, test_error));
     lyre_session_free(other);
     options.future = 1;
-    assert_fails(lyre_session_create(model, &options.known, &other, test_error), LYRE_ERROR_ARGUMENT, "newer than this Lyre");
+    assert_fails(lyre_session_create(model, &options.known, &other, test_error),
+                 LYRE_ERROR_ARGUMENT, "newer than this Lyre");
 }
 
 TEST(bound_buffers_are_used_in_place)
@@ -141,10 +148,12 @@ TEST(bound_buffers_are_used_in_place)
     assert_true(is_expected(scores, 2));
 
     assert_ok(bind(session, images(3)));
-    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT, "expected 120 bytes for float32 3x10, found 80");
+    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT,
+                 "expected 120 bytes for float32 3x10, found 80");
     output = (lyre_tensor){.dtype = LYRE_F32, .data = pixels, .bytes = 120};
     assert_ok(lyre_session_set_output(session, "probabilities", &output, test_error));
-    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT, "overlaps that of 'image'");
+    assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_INPUT,
+                 "overlaps that of 'image'");
     assert_ok(lyre_session_set_output(session, "probabilities", NULL, test_error));
     assert_true(is_expected(run_for_output(model, session).data, 3));
 }
@@ -194,8 +203,10 @@ static void *serve(void *shared)
     for (int run = 0; right && run < 60; run++) {
         lyre_tensor input = images(1 + run % MOST_IMAGES);
         lyre_tensor output;
-        right = !lyre_session_set_input(own, "image", &input, NULL) && !lyre_session_run(own, NULL) &&
-                !lyre_session_get_output(own, "probabilities", &output, NULL) && is_expected(output.data, input.shape[0]);
+        right = !lyre_session_set_input(own, "image", &input, NULL) &&
+                !lyre_session_run(own, NULL) &&
+                !lyre_session_get_output(own, "probabilities", &output, NULL) &&
+                is_expected(output.data, input.shape[0]);
     }
     lyre_session_free(own);
     return right ? NULL : shared;
@@ -232,7 +243,8 @@ TEST(a_model_from_memory_outlives_its_bytes)
 {
     size_t size = read_demo();
     lyre_model *loaded;
-    assert_fails(lyre_model_load_memory(file_bytes, size / 2, NULL, &loaded, test_error), LYRE_ERROR_FORMAT, "truncated");
+    assert_fails(lyre_model_load_memory(file_bytes, size / 2, NULL, &loaded, test_error),
+                 LYRE_ERROR_FORMAT, "truncated");
     assert_ok(lyre_model_load_memory(file_bytes, size, NULL, &loaded, test_error));
     memset(file_bytes, 0, size);
     lyre_session *own = open_session(loaded, "cpu", 1);
@@ -271,9 +283,13 @@ TEST(overwriting_the_file_never_mixes_two_models)
 
 #define WITH_DEMO(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
-RUN_TESTS(WITH_DEMO(ports_are_as_the_file_declares), WITH_DEMO(a_wrong_input_says_what_was_expected_and_found),
-          WITH_DEMO(misuse_is_an_error_even_with_nowhere_to_write_it), WITH_DEMO(options_may_be_older_or_newer),
-          WITH_DEMO(bound_buffers_are_used_in_place), WITH_DEMO(an_empty_batch_gives_an_empty_result),
-          cmocka_unit_test(an_output_can_be_the_next_input), WITH_DEMO(a_run_restores_the_floating_point_mode),
-          WITH_DEMO(sessions_on_many_threads_share_a_small_cache), WITH_DEMO(a_model_from_memory_outlives_its_bytes),
+RUN_TESTS(WITH_DEMO(ports_are_as_the_file_declares),
+          WITH_DEMO(a_wrong_input_says_what_was_expected_and_found),
+          WITH_DEMO(misuse_is_an_error_even_with_nowhere_to_write_it),
+          WITH_DEMO(options_may_be_older_or_newer), WITH_DEMO(bound_buffers_are_used_in_place),
+          WITH_DEMO(an_empty_batch_gives_an_empty_result),
+          cmocka_unit_test(an_output_can_be_the_next_input),
+          WITH_DEMO(a_run_restores_the_floating_point_mode),
+          WITH_DEMO(sessions_on_many_threads_share_a_small_cache),
+          WITH_DEMO(a_model_from_memory_outlives_its_bytes),
           WITH_DEMO(overwriting_the_file_never_mixes_two_models))

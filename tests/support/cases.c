@@ -21,7 +21,8 @@ static lyre_tensor pool(void)
     static float *values;
     size_t bytes = POOL_ELEMENTS * sizeof(float);
     if (!values) {
-        char *pages = mmap(NULL, bytes + 2L * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        char *pages =
+            mmap(NULL, bytes + 2L * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         values = (float *)(pages + GUARD_BYTES);
         assert_int_equal(mprotect(values, bytes, PROT_READ | PROT_WRITE), 0);
         fill_randomly(&(rng){0}, values, POOL_ELEMENTS);
@@ -72,7 +73,8 @@ static void lower(const network *network, graph *g, const value *inputs, value *
 
 lyre_model *case_model(const family *family, uint64_t seed)
 {
-    static lyre_port input = {.name = "pool", .dtype = LYRE_F32, .rank = 1, .shape = {POOL_ELEMENTS}};
+    static lyre_port input = {
+        .name = "pool", .dtype = LYRE_F32, .rank = 1, .shape = {POOL_ELEMENTS}};
     static lyre_port output = {.name = "y", .rank = -1};
     lyre_model *model = model_create(8);
     network *network = &model->network;

@@ -1,5 +1,5 @@
-/* Random models for each family of primitives. A model has one input, "pool", a long vector of which
- * its operands are strided views, and one output. */
+/* Random models for each family of primitives. A model has one input, "pool", a long vector of
+ * which its operands are strided views, and one output. */
 #ifndef LYRE_TESTS_CASES_H
 #define LYRE_TESTS_CASES_H
 

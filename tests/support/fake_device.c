@@ -39,7 +39,8 @@ static void protect_blocks(int access)
 static size_t block_of(const void *pointer)
 {
     size_t i = 0;
-    while (i < COUNT_OF(blocks) && (uintptr_t)pointer - (uintptr_t)blocks[i].memory >= blocks[i].bytes)
+    while (i < COUNT_OF(blocks) &&
+           (uintptr_t)pointer - (uintptr_t)blocks[i].memory >= blocks[i].bytes)
         i++;
     return i;
 }
@@ -66,7 +67,8 @@ static lyre_status open_device(int index, void **device, char *name, size_t size
     return LYRE_OK;
 }
 
-static lyre_status create_stream(void *device, const lyre_session_options *options, void **created, lyre_error *error)
+static lyre_status create_stream(void *device, const lyre_session_options *options, void **created,
+                                 lyre_error *error)
 {
     (void)device, (void)options, (void)error;
     *created = calloc(1, sizeof(stream));
@@ -112,7 +114,8 @@ static command *enqueue(stream *s)
     return &s->queue[s->count++];
 }
 
-static lyre_status copy(void *s, lyre_direction direction, void *to, const void *from, size_t bytes, lyre_error *error)
+static lyre_status copy(void *s, lyre_direction direction, void *to, const void *from, size_t bytes,
+                        lyre_error *error)
 {
     (void)error;
     assert_true(on_device(to) == (direction == LYRE_TO_DEVICE) && on_device(from) != on_device(to));
@@ -158,7 +161,8 @@ static const char *decline(lyre_compiler *compiler, const lyre_node *node)
     return node->op == LYRE_OP_CONV || node->op == LYRE_OP_MAP ? NULL : "no such kernel";
 }
 
-static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel, lyre_error *error)
+static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
+                           lyre_error *error)
 {
     (void)compiler, (void)node, (void)error;
     *kernel = (lyre_kernel){.name = "deferred", .run = run};
@@ -176,7 +180,8 @@ static const lyre_device device = {.version = LYRE_BACKEND_ABI,
                                    .copy = copy,
                                    .wait = wait_for};
 
-static const lyre_provider provider = {LYRE_BACKEND_ABI, sizeof(lyre_provider), "fake", decline, prepare};
+static const lyre_provider provider = {LYRE_BACKEND_ABI, sizeof(lyre_provider), "fake", decline,
+                                       prepare};
 
 const lyre_backend fake_backend = {LYRE_BACKEND_ABI, sizeof(lyre_backend), "fake", &device,
                                    (const lyre_provider *const[]){&provider, NULL}};

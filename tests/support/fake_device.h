@@ -1,13 +1,13 @@
-/* The backend "fake": a device with its own memory and a stream that does nothing until it is waited
- * for. Touching its memory from the host is a segmentation fault. It runs matmuls without tails,
- * convolutions and maps, with ref's kernels. It serves one thread at a time. */
+/* The backend "fake": a device with its own memory and a stream that does nothing until it is
+ * waited for. Touching its memory from the host is a segmentation fault. It runs matmuls without
+ * tails, convolutions and maps, with ref's kernels. It serves one thread at a time. */
 #ifndef LYRE_TESTS_FAKE_DEVICE_H
 #define LYRE_TESTS_FAKE_DEVICE_H
 
 #include <lyre/backend.h>
 
 typedef struct fake_state {
-    int blocks, uploads, copies, waits; /* blocks are those now allocated */
+    int blocks, uploads, copies, waits;     /* blocks are those now allocated */
     lyre_status next_allocation, next_wait; /* a failure to report, once */
 } fake_state;
 

@@ -57,9 +57,11 @@ static value companion(maker *m, value x)
 /* Only continuous operations follow inexact ones, so that rounding cannot flip a result. */
 static value with_program(maker *m, value x, int64_t steps)
 {
-    static const lyre_map_op unary[] = {LYRE_MAP_NEG, LYRE_MAP_ABS, LYRE_MAP_TANH, LYRE_MAP_ERF, LYRE_MAP_SIGMOID,
-                                        LYRE_MAP_SILU, LYRE_MAP_GELU, LYRE_MAP_SIN};
-    static const lyre_map_op binary[] = {LYRE_MAP_ADD, LYRE_MAP_SUB, LYRE_MAP_MUL, LYRE_MAP_MIN, LYRE_MAP_MAX};
+    static const lyre_map_op unary[] = {LYRE_MAP_NEG,  LYRE_MAP_ABS,     LYRE_MAP_TANH,
+                                        LYRE_MAP_ERF,  LYRE_MAP_SIGMOID, LYRE_MAP_SILU,
+                                        LYRE_MAP_GELU, LYRE_MAP_SIN};
+    static const lyre_map_op binary[] = {LYRE_MAP_ADD, LYRE_MAP_SUB, LYRE_MAP_MUL, LYRE_MAP_MIN,
+                                         LYRE_MAP_MAX};
     graph *g = m->g;
     for (; steps > 0; steps--) {
         int64_t kind = between(m, 0, 4);
@@ -89,7 +91,8 @@ static value with_tail(maker *m, value y)
     if (chance(m, 4))
         y = with_program(m, y, between(m, 1, 3));
     if (chance(m, 4))
-        y = build_concat(g, 2, (value[]){random_operand(m, y->rank, y->shape, false), y}, y->rank - 1);
+        y = build_concat(g, 2, (value[]){random_operand(m, y->rank, y->shape, false), y},
+                         y->rank - 1);
     return y;
 }
 
@@ -101,7 +104,8 @@ static value make_map(maker *m)
 
 static value make_cast(maker *m)
 {
-    static const lyre_dtype types[] = {LYRE_F16, LYRE_BF16, LYRE_BOOL, LYRE_U8, LYRE_I8, LYRE_I16, LYRE_I32, LYRE_I64, LYRE_F64};
+    static const lyre_dtype types[] = {LYRE_F16, LYRE_BF16, LYRE_BOOL, LYRE_U8, LYRE_I8,
+                                       LYRE_I16, LYRE_I32,  LYRE_I64,  LYRE_F64};
     value x = build_with(m->g, LYRE_MAP_MUL, any_tensor(m, 300), 512);
     x = build_cast(m->g, x, types[between(m, 0, COUNT_OF(types) - 1)]);
     if (chance(m, 2)) /* so that the values go through memory in that type */
@@ -113,7 +117,8 @@ static value make_reduce(maker *m)
 {
     lyre_reduction kind = (lyre_reduction)between(m, LYRE_REDUCE_SUM, LYRE_REDUCE_MAX);
     value x = any_tensor(m, kind == LYRE_REDUCE_PRODUCT ? 20 : 2000);
-    axis_set axes = chance(m, 3) ? between(m, 1, (1 << x->rank) - 1) : 1 << between(m, 0, x->rank - 1);
+    axis_set axes =
+        chance(m, 3) ? between(m, 1, (1 << x->rank) - 1) : 1 << between(m, 0, x->rank - 1);
     return build_reduce(m->g, kind, x, axes);
 }
 
@@ -143,13 +148,15 @@ static value make_gather(maker *m)
     view outer = view_outer(data, count);
     value indices[2];
     for (int i = 0; i < count; i++) {
-        value places = build_with(g, LYRE_MAP_MUL, companion(m, &outer), (double)data->shape[outer.rank + i] - 0.5);
+        value places = build_with(g, LYRE_MAP_MUL, companion(m, &outer),
+                                  (double)data->shape[outer.rank + i] - 0.5);
         indices[i] = build_cast(g, places, chance(m, 2) ? LYRE_I32 : LYRE_I64);
     }
     return build_gather(g, data, count, indices);
 }
 
-static value matrices(maker *m, int batch, const int64_t *batch_lengths, int64_t rows, int64_t columns, bool may_be_constant)
+static value matrices(maker *m, int batch, const int64_t *batch_lengths, int64_t rows,
+                      int64_t columns, bool may_be_constant)
 {
     int64_t shape[LYRE_MAX_RANK];
     for (int axis = 0; axis < batch; axis++)
@@ -181,16 +188,19 @@ static value make_attention(maker *m)
     int64_t keys = length(m, 82);
     value q = matrices(m, batch, lengths, length(m, 60), depth, false);
     value k = matrices(m, batch, lengths, keys, depth, true);
-    value scores = build_with(g, LYRE_MAP_MUL, build_matmul(g, q, build_move_axis(g, k, batch, batch + 1)), 0.4);
+    value scores = build_with(g, LYRE_MAP_MUL,
+                              build_matmul(g, q, build_move_axis(g, k, batch, batch + 1)), 0.4);
     bool guarded = chance(m, 2);
     if (chance(m, 2)) {
         value hidden = build_with(g, LYRE_MAP_LESS, companion(m, scores), 0);
         value penalty = build_scalar(g, LYRE_F32, guarded ? -INFINITY : -3);
-        scores = build_binary(g, LYRE_MAP_ADD, scores, build_select(g, hidden, penalty, build_scalar(g, LYRE_F32, 0)));
+        scores = build_binary(g, LYRE_MAP_ADD, scores,
+                              build_select(g, hidden, penalty, build_scalar(g, LYRE_F32, 0)));
     }
     value weights = build_softmax(g, scores, batch + 1, false);
     if (guarded)
-        weights = build_select(g, build_unary(g, LYRE_MAP_IS_NAN, weights), build_scalar(g, LYRE_F32, 0), weights);
+        weights = build_select(g, build_unary(g, LYRE_MAP_IS_NAN, weights),
+                               build_scalar(g, LYRE_F32, 0), weights);
     return build_matmul(g, weights, matrices(m, batch, weights->shape, keys, length(m, 70), true));
 }
 
@@ -207,7 +217,8 @@ static value random_image(maker *m, int64_t channels, lyre_window *windows)
         w->pad_before = between(m, 0, w->size - 1);
         w->pad_after = between(m, 0, w->size - 1);
         int64_t least = max64((w->size - 1) * w->dilation + 1 - w->pad_before - w->pad_after, 1);
-        shape[axis + 1] = least + between(m, 0, (axis + 1 < spatial ? 4 : 22) / (channels > 64 ? 4 : 1));
+        shape[axis + 1] =
+            least + between(m, 0, (axis + 1 < spatial ? 4 : 22) / (channels > 64 ? 4 : 1));
     }
     shape[spatial + 1] = channels;
     return random_operand(m, spatial + 2, shape, false);
@@ -250,8 +261,10 @@ static value make_pool(maker *m)
     return build_pool(m->g, x, windows, how);
 }
 
-const family families[] = {
-    {"", make_map},           {"", make_cast},         {"reduce", make_reduce},       {"softmax", make_softmax},
-    {"norm", make_norm},      {"gather", make_gather}, {"matmul", make_matmul},       {"attention", make_attention},
-    {"conv", make_conv},      {"conv", make_depthwise}, {"pool", make_pool}};
+const family families[] = {{"", make_map},          {"", make_cast},
+                           {"reduce", make_reduce}, {"softmax", make_softmax},
+                           {"norm", make_norm},     {"gather", make_gather},
+                           {"matmul", make_matmul}, {"attention", make_attention},
+                           {"conv", make_conv},     {"conv", make_depthwise},
+                           {"pool", make_pool}};
 const size_t family_count = COUNT_OF(families);

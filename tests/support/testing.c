@@ -5,9 +5,11 @@
 
 lyre_error *const test_error = &(lyre_error){0};
 
-void check_status(lyre_status found, lyre_status expected, const char *words, const char *file, int line)
+void check_status(lyre_status found, lyre_status expected, const char *words, const char *file,
+                  int line)
 {
-    if (found == expected && (!found || (test_error->status == found && strstr(test_error->message, words))))
+    if (found == expected &&
+        (!found || (test_error->status == found && strstr(test_error->message, words))))
         return;
     print_error("expected %s \"%s\", found %s \"%s\"\n", lyre_status_name(expected), words,
                 lyre_status_name(found), found ? test_error->message : "");
@@ -16,7 +18,8 @@ void check_status(lyre_status found, lyre_status expected, const char *words, co
 
 int64_t random_between(rng *rng, int64_t low, int64_t high)
 {
-    return low + (int64_t)(hash_word(hash_word(0, rng->seed), rng->count++) % (uint64_t)(high - low + 1));
+    return low +
+           (int64_t)(hash_word(hash_word(0, rng->seed), rng->count++) % (uint64_t)(high - low + 1));
 }
 
 bool one_in(rng *rng, int chances)
@@ -42,6 +45,7 @@ lyre_tensor run_for_output(lyre_model *model, lyre_session *session)
 {
     lyre_tensor output = {0};
     assert_ok(lyre_session_run(session, test_error));
-    assert_ok(lyre_session_get_output(session, lyre_model_output(model, 0)->name, &output, test_error));
+    assert_ok(
+        lyre_session_get_output(session, lyre_model_output(model, 0)->name, &output, test_error));
     return output;
 }

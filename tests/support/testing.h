@@ -14,17 +14,18 @@
 
 #define TEST(name) static void name(void **unused __attribute__((unused)))
 
-#define RUN_TESTS(...) \
-    int main(void) \
-    { \
-        const struct CMUnitTest tests[] = {__VA_ARGS__}; \
+#define RUN_TESTS(...)                                    \
+    int main(void)                                        \
+    {                                                     \
+        const struct CMUnitTest tests[] = {__VA_ARGS__};  \
         return cmocka_run_group_tests(tests, NULL, NULL); \
     }
 
 /* For the two macros below: the call names this as its error. */
 extern lyre_error *const test_error;
 
-void check_status(lyre_status found, lyre_status expected, const char *words, const char *file, int line);
+void check_status(lyre_status found, lyre_status expected, const char *words, const char *file,
+                  int line);
 
 #define assert_ok(call) check_status(call, LYRE_OK, "", __FILE__, __LINE__)
 

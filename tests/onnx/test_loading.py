@@ -1,0 +1,149 @@
+"""Files in all their layouts, and what is said of the bad ones."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from cli_support import DEMO, failure, lyre
+from graph_support import assert_same, oracle, parse, run_file
+
+LAYER = """(float[3,80] x, float[80,70] w, float[70] wb) => (float[3,70] y) {
+    p = MatMul(x, w)
+    s = Add(p, wb)
+    y = Tanh(s) }"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+def refusal(model, path):
+    path.write_bytes(model.SerializeToString())
+    return failure("inspect", path)
+
+
+def save_with_external_data(model, path):
+    onnx.save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+
+
+def test_external_data(path):
+    model, inputs = parse(LAYER)
+    expected = oracle(model, inputs)
+    save_with_external_data(model, path)
+    assert_same(run_file(path, inputs), expected)
+
+    weights = path.with_name("weights.bin")
+    weights.write_bytes(weights.read_bytes()[:1000])
+    assert "is truncated: expected at least 22400 bytes, to hold 'w', found 1000" in failure(
+        "inspect", path
+    )
+    weights.unlink()
+    assert str(weights) in failure("inspect", path)
+
+
+@pytest.mark.parametrize("location", ["../weights.bin", "a/../../weights.bin", "/weights.bin"])
+def test_external_data_stays_in_the_folder(path, location):
+    model, _ = parse(LAYER)
+    save_with_external_data(model, path)
+    model.graph.initializer[0].external_data[0].value = location
+    assert f"inside the model's folder, found the path '{location}'" in refusal(model, path)
+
+
+def test_initializers_listed_as_inputs_and_nodes_out_of_order(path):
+    model, inputs = parse(LAYER)
+    expected = oracle(model, inputs)
+    model.graph.input.insert(
+        0, helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [80, 70])
+    )
+    model.graph.node.reverse()
+    onnx.save(model, path)
+    assert_same(run_file(path, inputs), expected)
+
+
+def test_halves_are_computed_in_fp32(path):
+    model, inputs = parse(LAYER.replace("float", "float16"))
+    onnx.save(model, path)
+    w, bias = (
+        onnx.numpy_helper.to_array(tensor).astype(np.float64) for tensor in model.graph.initializer
+    )
+    assert_same(run_file(path, inputs), [np.tanh(inputs["x"] @ w + bias).astype(np.float16)], 1e-3)
+
+
+def test_all_unknown_operators_are_listed_once(path):
+    model, _ = parse("""(float[2] x) => (float[2] y) {
+        a = Frobnicate(x)
+        b = com.example.Relu(a)
+        c = Relu(b)
+        d = Frobnicate(c)
+        y = Twiddle(d) }""")
+    assert "3 operators are not supported: Frobnicate, com.example.Relu, Twiddle\n" in refusal(
+        model, path
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("y = Add(x, nothing)", "node 'y' (Add) reads 'nothing', which nothing defines"),
+        ("a = Relu(y) y = Relu(a)", "has a cycle"),
+        ("y = Relu(x) y = Neg(x)", "'y' is defined twice"),
+        ("a = Relu(x)", "nothing defines the output 'y'"),
+        ("y = MatMul(x, x)", "node 'y' (MatMul): cannot multiply matrices of shapes 2x3 and 2x3"),
+        ("y = Concat(x, x)", "expected the attribute 'axis'"),
+        ("y = Softmax<axis=2>(x)", "found axis 2"),
+        ("y = Add(x, i)", "found float32 and int64"),
+        ("y = Reshape(x, i)", "depends on the inputs' values"),
+    ],
+)
+def test_a_faulty_graph_is_explained(path, body, words):
+    model, _ = parse(f"(float[2,3] x, int64[2] i) => (float[] y) {{ {body} }}")
+    onnx.save(model, path)
+    assert words in lyre("inspect", path, status=1).stderr
+
+
+def test_an_old_opset_is_refused(path):
+    assert "expected opset 7 or later, found 6" in refusal(parse(LAYER, 6)[0], path)
+
+
+def test_shapes_that_do_not_suit_the_graph_are_named(path):
+    model, _ = parse("(float[n] a, float[m] b) => (float[] y) { y = Add(a, b) }")
+    onnx.save(model, path)
+    message = lyre("inspect", path, "--shape", "a=3", "--shape", "b=4", status=1).stderr
+    assert "found 3 and 4; the input 'a' is 3, 'b' is 4" in message
+
+
+@pytest.mark.parametrize("backend", ["cpu", "ref"])
+def test_an_index_out_of_range_is_an_error(path, backend):
+    onnx.save(parse("(float[5,4] w, int64[2] i) => (float[] y) { y = Gather(w, i) }")[0], path)
+    np.save(path.with_name("i.npy"), np.array([-5, 5]))
+    message = failure("run", path, path.with_name("i.npy"), "--backend", backend)
+    assert "node 'y' (gather): expected an index from -5 to 4, found 5" in message
+
+
+def test_a_missing_file(path):
+    message = failure("inspect", path)
+    assert str(path) in message
+    assert "No such file" in message
+
+
+def test_every_truncation_says_what_was_expected_and_found(path):
+    whole = (DEMO / "lenet5.onnx").read_bytes()
+    for length in [*range(30), *range(30, len(whole), 9973), *range(len(whole) - 12, len(whole))]:
+        path.write_bytes(whole[:length])
+        message = failure("inspect", path)
+        assert all(words in message for words in (str(path), "expected", "found")), length
+
+
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "a web page"),
+        (b"PK\x03\x04", "a zip archive"),
+    ],
+)
+def test_other_formats_are_named(path, start, words):
+    path.write_bytes(start)
+    assert words in failure("inspect", path)

@@ -1,0 +1,77 @@
+"""Graphs written in ONNX's text syntax, and held against ONNX Runtime."""
+
+import json
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from cli_support import lyre
+
+
+def random_array(rng, port):
+    """Floats from -1 to 1, or from 0.5 to 1.5 if the name ends in "_positive"; integers 0 or 1."""
+    tensor = port.type.tensor_type
+    shape = [dimension.dim_value for dimension in tensor.shape.dim]
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    if dtype.kind != "f":
+        return rng.integers(0, 2, shape).astype(dtype)
+    low, high = (0.5, 1.5) if port.name.endswith("_positive") else (-1, 1)
+    return rng.uniform(low, high, shape).astype(dtype)
+
+
+def parse(text, opset=17):
+    """The model and random inputs for it. Inputs whose names start with "w" become weights."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> graph {text}')
+    rng = np.random.default_rng(0)
+    inputs = {}
+    for port in list(model.graph.input):
+        if port.name.startswith("w"):
+            model.graph.initializer.append(
+                numpy_helper.from_array(random_array(rng, port), port.name)
+            )
+            model.graph.input.remove(port)
+        else:
+            inputs[port.name] = random_array(rng, port)
+    return model, inputs
+
+
+def oracle(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+
+
+def run_file(path, inputs, *words):
+    for name, array in inputs.items():
+        np.save(path.parent / f"{name}.npy", array)
+    lyre(
+        "run",
+        path,
+        *(f"{name}={path.parent / name}.npy" for name in inputs),
+        "-o",
+        path.parent / "out",
+        *words,
+    )
+    return [np.load(file) for file in sorted((path.parent / "out").iterdir())]
+
+
+def assert_same(found, expected, tolerance=2e-5):
+    assert [(a.dtype, a.shape) for a in found] == [(a.dtype, a.shape) for a in expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+
+
+def check(folder, text, opset=17):
+    """Checks the graph's results on the CPU and on ref, and returns the names of its steps."""
+    model, inputs = parse(text, opset)
+    path = folder / "model.onnx"
+    onnx.save(model, path)
+    expected = oracle(model, inputs)
+    for backend in ("cpu", "ref"):
+        assert_same(run_file(path, inputs, "--backend", backend), expected)
+    plan = json.loads(lyre("inspect", path, "--json", "--backend", "cpu").stdout)
+    return [step["op"] for step in plan["steps"]]
