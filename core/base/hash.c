@@ -15,8 +15,10 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
     uint64_t words[LANES];
     if (size >= sizeof words) {
         uint64_t lanes[LANES] = {0};
-        for (; size >= sizeof words; size -= sizeof words, next += sizeof words) {
+        while (size >= sizeof words) {
             memcpy(words, next, sizeof words);
+            next += sizeof words;
+            size -= sizeof words;
             for (int i = 0; i < LANES; i++)
                 lanes[i] = hash_word(lanes[i], words[i]);
         }

@@ -29,6 +29,12 @@ void job_fail(job *job, lyre_status status, const char *format, ...)
     longjmp(*job->escape, 1);
 }
 
+void job_fail_memory(job *job, size_t bytes)
+{
+    (void)fail_memory(job->error, bytes);
+    longjmp(*job->escape, 1);
+}
+
 void job_check(job *job, lyre_status status)
 {
     if (!status)

@@ -20,6 +20,8 @@ lyre_status job_run(job *job, void (*work)(void *context), void *context);
 
 _Noreturn void job_fail(job *job, lyre_status status, const char *format, ...) PRINTF_LIKE(3);
 
+_Noreturn void job_fail_memory(job *job, size_t bytes);
+
 /* Unwinds if `status` is a failure, whose message must be in job->error already. */
 void job_check(job *job, lyre_status status);
 

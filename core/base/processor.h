@@ -30,7 +30,7 @@ void processor_restore_mode(unsigned mode);
 /* Tells the core that the thread is spinning. */
 static inline void processor_pause(void)
 {
-#if defined(__x86_64__)
+#ifdef __x86_64__
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");

@@ -10,7 +10,7 @@
 
 static const simd_kernels *const levels[] = {
     [SIMD_PLAIN] = &plain_kernels,
-#if defined(__x86_64__)
+#ifdef __x86_64__
     [SIMD_AVX2] = &avx2_kernels,
     [SIMD_AVX512] = &avx512_kernels,
 #endif

@@ -69,6 +69,7 @@ static void run_blocks(const lyre_launch *launch, int64_t first, int64_t end, in
 {
     (void)thread;
     const map *m = launch->state;
+    sheet inputs[LYRE_MAX_INPUTS] = {0};
     for (int64_t block = first; block < end; block++) {
         int64_t column = block % m->column_blocks * m->block_columns;
         int64_t row = block / m->column_blocks % m->row_blocks * m->block_rows;
@@ -77,7 +78,6 @@ static void run_blocks(const lyre_launch *launch, int64_t first, int64_t end, in
         int64_t columns = min64(m->block_columns, view_length(m->views, 1) - column);
 
         sheet output = sheet_of(m->views, launch->outputs[0], outer, row, column);
-        sheet inputs[LYRE_MAX_INPUTS];
         for (int i = 0; i < launch->node->input_count; i++)
             inputs[i] = sheet_of(&m->views[1 + i], launch->inputs[i], outer, row, column);
         if (m->copies)

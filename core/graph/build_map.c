@@ -52,7 +52,7 @@ static value build_map(graph *g, lyre_map_op op, lyre_dtype dtype, int count, co
     for (int i = 0; i < count; i++)
         if (!join_shapes(&rank, shape, operands[i]))
             graph_fail(g, "expected shapes that broadcast together, found %s and %s",
-                       SHAPE_TEXT(operands[i - 1]), SHAPE_TEXT(operands[i]));
+                       shape_format(rank, shape, NULL).text, SHAPE_TEXT(operands[i]));
     check_shape(g, rank, shape);
 
     view inputs[3];

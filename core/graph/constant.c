@@ -1,7 +1,6 @@
 /* Constant folding. */
 #include "graph/constant.h"
 
-#include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
 
@@ -113,7 +112,7 @@ const void *constant_borrow(graph *g, buffer *constant)
     }
     loan->block = block_allocate(constant->bytes);
     if (!loan->block)
-        job_check(g->job, fail_memory(g->job->error, constant->bytes));
+        job_fail_memory(g->job, constant->bytes);
     compute(g, constant->producer, loan->block);
     return constant->data = loan->block;
 }

@@ -1,7 +1,6 @@
 /* The files and weights that a network owns. */
 #include "graph/network.h"
 
-#include "base/error.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -30,7 +29,7 @@ weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor
     added->tensor = *tensor;
     added->tensor.data = block_allocate(tensor->bytes);
     if (!added->tensor.data)
-        job_check(job, fail_memory(job->error, tensor->bytes));
+        job_fail_memory(job, tensor->bytes);
     added->next = network->weights;
     network->weights = added;
     network->info.weight_bytes += tensor->bytes;

@@ -60,7 +60,7 @@ static void read_image(loading *loading)
     loading->size = source->file->size;
     loading->bytes = loading->image = block_allocate_sparse(loading->size);
     if (!loading->image)
-        job_check(job, fail_memory(job->error, loading->size));
+        job_fail_memory(job, loading->size);
     job_check(job, skeleton_read(source->file, bulk, loading->image, job->error));
 }
 

@@ -152,7 +152,7 @@ static value slice_axis(const call *c, value x, int axis, int64_t start, int64_t
         graph_fail(c->g, "expected a step other than 0");
     int64_t length = x->shape[axis];
     int64_t backward = step < 0;
-    step = clamp64(step, -length - 1, length + 1);
+    step = clamp64(step, -MAX_ELEMENTS, MAX_ELEMENTS);
     start = clamp64(start < 0 ? start + length : start, 0, length - backward);
     end = clamp64(end < 0 ? end + length : end, -backward, length - backward);
     int64_t distance = max64(backward ? start - end : end - start, 0);

@@ -173,7 +173,7 @@ static void decode(void *context)
     lyre_tensor *tensor = &decoding->stored.tensor;
     tensor->data = malloc(tensor->bytes + 1);
     if (!tensor->data)
-        job_check(job, fail_memory(job->error, tensor->bytes));
+        job_fail_memory(job, tensor->bytes);
     copy_data(&decoding->stored, tensor->data);
 }
 

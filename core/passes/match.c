@@ -17,7 +17,7 @@ bool match_operation(const view *v, lyre_map_op op, view *args)
 bool match_real(graph *g, const view *v, double *real)
 {
     lyre_scalar scalar;
-    if (!dtype_is_float(v->dtype) || !constant_scalar(g, v, &scalar))
+    if (!constant_scalar(g, v, &scalar) || !dtype_is_float(v->dtype))
         return false;
     *real = scalar.real;
     return true;

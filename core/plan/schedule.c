@@ -98,8 +98,9 @@ static void try_in_place(scheduler *s, const node *n, lyre_memory side)
     if (n->op != LYRE_OP_MAP || result->kind != BUFFER_TEMPORARY || result->producer != n)
         return;
     for (const view *input = n->inputs; input < n->inputs + n->input_count; input++)
-        if (input->buffer->kind == BUFFER_TEMPORARY && input->buffer->readers == 1 &&
-            input->dtype == n->output.dtype && view_same_geometry(input, &n->output))
+        if (input->buffer && input->buffer->kind == BUFFER_TEMPORARY &&
+            input->buffer->readers == 1 && input->dtype == n->output.dtype &&
+            view_same_geometry(input, &n->output))
             residence_of(s, result)->regions[side] = input->buffer->residence->regions[side];
 }
 

@@ -20,7 +20,7 @@ extern "C" {
 #define LYRE_VERSION "0.1.0"
 #define LYRE_MAX_RANK 8
 
-#if defined(__GNUC__)
+#ifdef __GNUC__
 #define LYRE_API __attribute__((visibility("default")))
 #else
 #define LYRE_API

@@ -106,7 +106,8 @@ static int count_running_threads(void)
 {
     int running = 0;
     DIR *tasks = opendir("/proc/self/task");
-    for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+    assert_non_null(tasks);
+    for (const struct dirent *task; (task = readdir(tasks));) {
         char text[512];
         snprintf(text, sizeof text, "/proc/self/task/%s/stat", task->d_name);
         FILE *file = task->d_name[0] == '.' ? NULL : fopen(text, "r");
@@ -115,8 +116,7 @@ static int count_running_threads(void)
         running += fgets(text, sizeof text, file) && strstr(text, ") R ");
         fclose(file);
     }
-    if (tasks)
-        closedir(tasks);
+    closedir(tasks);
     return running;
 }
 

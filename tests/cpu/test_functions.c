@@ -72,7 +72,7 @@ TEST(plain_is_accurate)
     check_level(&plain_kernels);
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 TEST(avx2_is_accurate)
 {
     if (processor_simd_level() < SIMD_AVX2)

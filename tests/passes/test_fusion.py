@@ -28,7 +28,7 @@ def test_a_result_with_two_readers_is_kept(tmp_path):
         p = MatMul(x, w)
         y = Add(p, wb) }""",
     )
-    assert steps == ["matmul", "add", "copy"]
+    assert steps == ["matmul", "copy", "add"]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ static atomic_long allocations;
         return real_##name arguments;                          \
     }
 
+// NOLINTBEGIN(misc-use-internal-linkage): the linker refers to them
 COUNTED(void *, malloc, (size_t size), (size))
 COUNTED(void *, calloc, (size_t count, size_t size), (count, size))
 COUNTED(void *, realloc, (void *old, size_t size), (old, size))
@@ -25,6 +26,8 @@ COUNTED(int, posix_memalign, (void **memory, size_t alignment, size_t size),
         (memory, alignment, size))
 COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
         (at, size, access, flags, file, offset))
+
+// NOLINTEND(misc-use-internal-linkage)
 
 static void check_prepared_runs(const family *family, uint64_t seed, const char *backend)
 {

@@ -226,7 +226,7 @@ static value random_image(maker *m, int64_t channels, lyre_window *windows)
 
 static value convolution(maker *m, int64_t groups, int64_t channels, int64_t filters)
 {
-    lyre_window windows[LYRE_MAX_SPATIAL];
+    lyre_window windows[LYRE_MAX_SPATIAL] = {0};
     value x = random_image(m, groups * channels, windows);
     int64_t shape[LYRE_MAX_RANK] = {groups * filters};
     for (int axis = 1; axis < x->rank - 1; axis++)
@@ -253,7 +253,7 @@ static value make_depthwise(maker *m)
 
 static value make_pool(maker *m)
 {
-    lyre_window windows[LYRE_MAX_SPATIAL];
+    lyre_window windows[LYRE_MAX_SPATIAL] = {0};
     value x = random_image(m, length(m, 60), windows);
     pooling how = {.kind = chance(m, 2) ? LYRE_REDUCE_MAX : LYRE_REDUCE_MEAN};
     how.count_padding = chance(m, 2);

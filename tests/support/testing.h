@@ -10,6 +10,12 @@
 
 #include <cmocka.h>
 
+/* cmocka does not declare that a failed assertion never returns. */
+#ifdef __clang_analyzer__
+#undef assert_non_null
+#define assert_non_null(pointer) ((pointer) ? (void)0 : __builtin_trap())
+#endif
+
 #define DEMO_MODEL "tools/demo/lenet5.onnx"
 
 #define TEST(name) static void name(void **unused __attribute__((unused)))

@@ -52,7 +52,7 @@ static void print_quoted(const char *text)
         if (character == '"' || character == '\\')
             printf("\\%c", (char)character);
         else if (text_is_control(character))
-            printf("\\u%04x", character < 0 ? 0xFFFDu : (unsigned)character);
+            printf("\\u%04x", character < 0 ? 0xFFFDU : (unsigned)character);
         else
             printf("%.*s", (int)(text - start), start);
     }

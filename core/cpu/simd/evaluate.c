@@ -121,13 +121,15 @@ static float apply_to_one(const lyre_instruction *instruction, float a, float b)
     }
 }
 
-#define CASE(op, expression)                                                       \
-    case LYRE_MAP_##op:                                                            \
-        for (int64_t i = 0; i < count; i += LANES) {                               \
-            __attribute__((unused)) vec a = load(first + i), b = load(second + i), \
-                                        c = load(third + i);                       \
-            store(y + i, expression);                                              \
-        }                                                                          \
+/* A loop over the patch, in which `a`, `b` and `c` are the arguments. */
+#define CASE(op, expression)                                  \
+    case LYRE_MAP_##op:                                       \
+        for (int64_t i = 0; i < count; i += LANES) {          \
+            __attribute__((unused)) vec a = load(first + i);  \
+            __attribute__((unused)) vec b = load(second + i); \
+            __attribute__((unused)) vec c = load(third + i);  \
+            store(y + i, expression);                         \
+        }                                                     \
         return;
 
 static void apply(const lyre_instruction *instruction, const float *const *values, float *y,
@@ -178,8 +180,9 @@ typedef struct machine {
 static void evaluate_patch(machine *m, const patch *p)
 {
     const float *values[LYRE_MAX_INSTRUCTIONS];
-    const float *result = values[0] = m->registers[0];
+    const float *result = NULL;
     float *direct = in_place(m->output, p);
+    values[0] = m->registers[0];
     for (int i = 0; i < m->program->length; i++) {
         const lyre_instruction *instruction = &m->program->code[i];
         float *own = m->registers[i];
@@ -197,14 +200,14 @@ static void evaluate_patch(machine *m, const patch *p)
         }
         values[i] = result;
     }
-    if (result != direct)
+    if (result && result != direct)
         write_patch(m->output, p, result);
 }
 
 void OWN(evaluate)(const lyre_program *program, const sheet *inputs, const sheet *output,
                    int64_t rows, int64_t columns)
 {
-    machine m;
+    machine m; /* the registers are too large to zero */
     m.program = program;
     m.inputs = inputs;
     m.output = output;
