@@ -13,12 +13,11 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
     hash = hash_word(hash, size);
 
     uint64_t words[LANES];
-    if (size >= sizeof words) {
+    const size_t stripe = sizeof words;
+    if (size >= stripe) {
         uint64_t lanes[LANES] = {0};
-        while (size >= sizeof words) {
-            memcpy(words, next, sizeof words);
-            next += sizeof words;
-            size -= sizeof words;
+        for (; size >= stripe; size -= stripe, next += stripe) {
+            memcpy(words, next, stripe);
             for (int i = 0; i < LANES; i++)
                 lanes[i] = hash_word(lanes[i], words[i]);
         }

@@ -164,7 +164,7 @@ typedef struct digit {
 /* From the least significant on. There is always one. */
 static int find_digits(const view *written, const view *operand, digit *digits)
 {
-    int order[LYRE_MAX_RANK];
+    int order[LYRE_MAX_RANK] = {0};
     view_order(written, order);
     int count = 0;
     digits[0] = (digit){.unit = 1, .length = 1};

@@ -108,9 +108,24 @@ static void check_family(const family *family, int64_t seeds)
                      family->name);
 }
 
+/* An instruction set that this processor lacks is tested as the next one down. */
+static void list_contenders(void)
+{
+    for (const contender *who = contenders; who < contenders + COUNT_OF(contenders); who++) {
+        setenv("LYRE_SIMD", who->simd, 1);
+        lyre_model *model = case_model(families, 1);
+        lyre_session *session = case_session(model, who->backend, who->threads);
+        print_message("%s %s, threads %d: %s\n", who->backend, who->simd, who->threads,
+                      lyre_session_describe(session)->device);
+        lyre_session_free(session);
+        lyre_model_free(model);
+    }
+}
+
 TEST(every_backend_agrees_with_ref)
 {
     fake_register();
+    list_contenders();
     const char *asked = getenv("LYRE_TEST_SEEDS");
     for (size_t i = 0; i < family_count; i++)
         check_family(&families[i], asked ? strtol(asked, NULL, 10) : 100);
