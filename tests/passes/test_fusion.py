@@ -10,7 +10,8 @@ BATCH_NORM = "float[8] ws, float[8] wb, float[8] wm, float[8] wv_positive"
 def test_batch_norm_residual_and_activation_join_a_convolution(tmp_path):
     steps = check(
         tmp_path,
-        f"""(float[2,8,6,7] x, float[8,8,3,3] w, float[8,8,1,1] w2, {BATCH_NORM}) => (float[] y) {{
+        f"""(float[2,8,6,7] x, float[8,8,3,3] w, float[8,8,1,1] w2, {BATCH_NORM})
+        => (float[] y) {{
         a = Conv(x, w2)
         c = Conv<pads=[1,1,1,1]>(a, w)
         n = BatchNormalization(c, ws, wb, wm, wv_positive)
@@ -54,7 +55,8 @@ def test_only_per_column_constants_fold_into_weights(tmp_path, line, shape, step
 def test_shape_arithmetic_folds_away(tmp_path):
     steps = check(
         tmp_path,
-        """(float[2,3,4] x) => (float[] y) <int64 zero = {0}, int64[1] axes = {0}, int64[1] rest = {-1}> {
+        """(float[2,3,4] x) => (float[] y)
+        <int64 zero = {0}, int64[1] axes = {0}, int64[1] rest = {-1}> {
         shape = Shape(x)
         batch = Gather(shape, zero)
         list = Unsqueeze(batch, axes)
@@ -79,7 +81,8 @@ def test_producers_write_into_nested_concatenations(tmp_path):
 
 
 def layer_norm(axis, variance_of="d"):
-    return f"""(float[2,6,6] x, float[6] ws, float[6] wb) => (float[] y) <float two = {{2}}, float e = {{0.001}}> {{
+    return f"""(float[2,6,6] x, float[6] ws, float[6] wb) => (float[] y)
+        <float two = {{2}}, float e = {{0.001}}> {{
         m = ReduceMean<axes=[{axis}]>(x)
         d = Sub(x, m)
         q = Pow({variance_of}, two)
@@ -115,7 +118,8 @@ def test_what_only_resembles_layer_norm(tmp_path, text):
 def test_gelu(tmp_path, root, product, fused):
     steps = check(
         tmp_path,
-        f"""(float[3,40] x) => (float[] y) <float root = {{{root}}}, float one = {{1}}, float half = {{0.5}}> {{
+        f"""(float[3,40] x) => (float[] y)
+        <float root = {{{root}}}, float one = {{1}}, float half = {{0.5}}> {{
         u = Div(x, root)
         e = Erf(u)
         gate = Add(e, one)
@@ -131,7 +135,8 @@ def test_silu(tmp_path):
 
 
 def attention(scores, axis=-1, outputs="float[] y"):
-    return f"""(float[2,5,12] q, float[2,5,12] k, float[2,5,12] v, float[2,1,1,5] mask) => ({outputs})
+    return f"""(float[2,5,12] q, float[2,5,12] k, float[2,5,12] v, float[2,1,1,5] mask)
+        => ({outputs})
         <int64[4] heads = {{2,5,3,4}}, int64[3] merged = {{2,5,12}}, float scale = {{0.6}}> {{
         q4 = Reshape(q, heads) k4 = Reshape(k, heads) v4 = Reshape(v, heads)
         qt = Transpose<perm=[0,2,1,3]>(q4)

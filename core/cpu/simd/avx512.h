@@ -12,6 +12,12 @@ INLINE vec multiply_add(vec a, vec b, vec c)
     return _mm512_fmadd_ps(a, b, c);
 }
 
+INLINE vec add_product(vec sum, vec a, vec b)
+{
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 INLINE __mmask16 first_lanes(int count)
 {
     return (__mmask16)((1U << count) - 1);

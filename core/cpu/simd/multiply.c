@@ -49,7 +49,7 @@ INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const
         vec element = splat(a[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = multiply_add(element, columns[v], sums[r][v]);
+            sums[r][v] = add_product(sums[r][v], element, columns[v]);
     }
 }
 

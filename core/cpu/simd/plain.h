@@ -12,6 +12,13 @@ INLINE vec multiply_add(vec a, vec b, vec c)
     return a * b + c;
 }
 
+/* The same, kept in the register of `sum`. Left to choose, GCC moves a tile's sums about, and then
+ * spills some. */
+INLINE vec add_product(vec sum, vec a, vec b)
+{
+    return multiply_add(a, b, sum);
+}
+
 /* The first `count` lanes, of 1 to LANES - 1. */
 INLINE vec load_part(const float *from, int count)
 {
