@@ -6,14 +6,10 @@ from pathlib import Path
 
 import onnx
 
-from cli_support import ROOT, lyre
+from cli_support import lyre
+from graph_support import OPERATORS
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-OPERATORS = {
-    name
-    for source in (ROOT / "core/onnx").glob("ops_*.c")
-    for name in re.findall(r'\{"(\w+)", lower_', source.read_text())
-}
 
 # The only failures allowed: features of these operators that are refused by name.
 REFUSALS = (

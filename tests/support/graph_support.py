@@ -1,6 +1,7 @@
 """Graphs written in ONNX's text syntax, and held against ONNX Runtime."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -8,7 +9,13 @@ import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from cli_support import lyre
+from cli_support import ROOT, lyre
+
+OPERATORS = {
+    name
+    for source in (ROOT / "core/onnx").glob("ops_*.c")
+    for name in re.findall(r'\{"(\w+)", lower_', source.read_text())
+}
 
 
 def random_array(rng, port):

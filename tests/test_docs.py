@@ -1,0 +1,52 @@
+"""The manual's example and lists are true."""
+
+import re
+import subprocess
+
+import pytest
+
+from cli_support import PROGRAM, ROOT
+from graph_support import OPERATORS
+
+LIBRARIES = PROGRAM.parents[1] / "lib"
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True, cwd=ROOT).stdout
+
+
+def exported_names(library):
+    table = "--dynamic" if library.endswith(".so") else "--extern-only"
+    return re.findall(
+        r" [A-Z] (\S+)", output_of("nm", table, "--defined-only", LIBRARIES / library)
+    )
+
+
+@pytest.mark.parametrize("library", ["liblyre.so", "liblyre.a"])
+def test_the_example_builds_and_runs(tmp_path, library):
+    if "__asan" in output_of("nm", LIBRARIES / library):
+        pytest.skip("a sanitized library needs a sanitized program")
+    source = tmp_path / "example.c"
+    source.write_text(
+        re.search(r"```c\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    )
+    flags = [
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-Iinclude",
+        f"-Wl,-rpath,{LIBRARIES}",
+        "-pthread",
+        "-lm",
+    ]
+    output_of("cc", source, LIBRARIES / library, *flags, "-o", tmp_path / "example")
+    assert output_of(tmp_path / "example").startswith("10 classes")
+
+    headers = "".join(path.read_text() for path in (ROOT / "include/lyre").iterdir())
+    declared = re.findall(r"^LYRE_API [^(]*?(\w+)\(", headers, re.MULTILINE)
+    assert sorted(exported_names(library)) == sorted(declared)
+
+
+def test_the_operator_list_is_complete():
+    section = (ROOT / "docs/onnx.md").read_text().split("## Operators")[1].split("##")[0]
+    assert set(re.findall(r"\w+", section)) == OPERATORS
