@@ -5,6 +5,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -48,4 +52,60 @@ void file_close(file *file)
 {
     close(file->descriptor);
     file->descriptor = -1;
+}
+
+const char *file_text(job *job, const char *path, size_t *length)
+{
+    char text[64 << 10];
+    size_t used = 0;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor >= 0) {
+        for (ssize_t got; (got = read(descriptor, text + used, sizeof text - used)) > 0;)
+            used += got;
+        close(descriptor);
+    }
+    if (length)
+        *length = used;
+    return job_string(job, text, used);
+}
+
+const char **file_matches(job *job, const char *folder, const char *pattern)
+{
+    char *escaped = NEW(job, char, 2 * strlen(folder) + 1);
+    for (char *to = escaped; *folder; *to++ = *folder++)
+        if (strchr("*?[]{}\\", *folder))
+            *to++ = '\\';
+
+    glob_t found = {0};
+    glob(job_format(job, "%s/%s", escaped, pattern), GLOB_BRACE, NULL, &found);
+    const char **paths = (const char **)arena_allocate(job->arena, (found.gl_pathc + 1) * sizeof *paths);
+    bool complete = paths;
+    for (size_t i = 0; complete && i < found.gl_pathc; i++) {
+        size_t size = strlen(found.gl_pathv[i]) + 1;
+        char *copy = arena_allocate(job->arena, size);
+        complete = copy;
+        paths[i] = copy ? memcpy(copy, found.gl_pathv[i], size) : NULL;
+    }
+    globfree(&found);
+    if (!complete)
+        job_fail_memory(job, strlen(escaped));
+    return paths;
+}
+
+const char *real_path(job *job, const char *path)
+{
+    char real[PATH_MAX];
+    return realpath(path, real) ? job_string(job, real, strlen(real)) : path;
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(job *job, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? job_string(job, path, slash - path) : ".";
 }

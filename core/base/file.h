@@ -1,8 +1,8 @@
-/* Reading parts of files. */
+/* Finding and reading files. */
 #ifndef LYRE_BASE_FILE_H
 #define LYRE_BASE_FILE_H
 
-#include "base/common.h"
+#include "base/job.h"
 
 typedef struct file {
     const char *path; /* the caller's string, for messages */
@@ -17,5 +17,17 @@ lyre_status file_open(file *file, const char *path, lyre_error *error);
 lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, lyre_error *error);
 
 void file_close(file *file);
+
+/* The first 64 KiB of any file, those of /proc included, terminated; "" if it cannot be read. */
+const char *file_text(job *job, const char *path, size_t *length);
+
+/* The paths that match a shell pattern, in order, up to a NULL. `folder` is taken literally. */
+const char **file_matches(job *job, const char *folder, const char *pattern);
+
+/* With links resolved; `path` itself if that fails. */
+const char *real_path(job *job, const char *path);
+
+const char *path_folder(job *job, const char *path);
+const char *path_name(const char *path);
 
 #endif

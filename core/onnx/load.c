@@ -53,10 +53,8 @@ static void read_image(loading *loading)
     onnx_source *source = &loading->source;
     job *job = source->job;
     source->file = network_open(job, source->network, loading->path);
-    if (!source->data_folder) {
-        const char *slash = strrchr(loading->path, '/');
-        source->data_folder = slash ? job_string(job, loading->path, slash - loading->path) : ".";
-    }
+    if (!source->data_folder)
+ source->data_folder = path_folder(job, loading->path);
     loading->size = source->file->size;
     loading->bytes = loading->image = block_allocate_sparse(loading->size);
     if (!loading->image)

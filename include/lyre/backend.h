@@ -298,6 +298,41 @@ typedef struct lyre_backend {
 /* Makes a backend available to all later sessions. Its tables must outlive the process's models. */
 LYRE_API lyre_status lyre_register_backend(const lyre_backend *backend, lyre_error *error);
 
+/* ---- Extensions --------------------------------------------------------------------------- */
+
+/* The backend NAME may live in liblyre-NAME.so, beside liblyre or in a folder of
+ * LYRE_EXTENSION_PATH. It needs to link nothing of Lyre's, and it is never unloaded. */
+
+typedef enum lyre_library {
+    LYRE_LIBRARY_DRIVER,
+    LYRE_LIBRARY_CUBLASLT,
+    LYRE_LIBRARY_CUDNN,
+    LYRE_LIBRARY_NCCL
+} lyre_library;
+
+/* What the core offers an extension, from any thread and for the life of the process. */
+typedef struct lyre_host {
+    uint32_t version, size;
+    void (*log)(lyre_log_level level, const char *message);
+    /* Loads the copy of one of NVIDIA's libraries that was found to pair, for dlsym. */
+    lyre_status (*open_library)(lyre_library library, void **handle, lyre_error *error);
+} lyre_host;
+
+typedef struct lyre_extension {
+    uint32_t version, size; /* `version` is checked before anything else is read */
+    /* Called once. `base` is the CUDA extension's backend for the cuDNN one, and otherwise NULL. */
+    lyre_status (*initialize)(const lyre_host *host, const lyre_backend *base,
+                              const lyre_backend **backend, lyre_error *error);
+
+    /* What the pairing check weighs; zero in an extension that has nothing to do with CUDA. */
+    int cuda_version, cudnn_version; /* of the headers, as LYRE_VERSION_NUMBER gives them */
+    const int *machine_code;         /* compute capabilities, as 90 for 9.0, up to a 0 */
+    int ptx;                         /* likewise */
+} lyre_extension;
+
+/* The one name that an extension exports. */
+LYRE_API extern const lyre_extension lyre_extension_table;
+
 #ifdef __cplusplus
 }
 #endif

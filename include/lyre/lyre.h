@@ -20,6 +20,9 @@ extern "C" {
 #define LYRE_VERSION "0.1.0"
 #define LYRE_MAX_RANK 8
 
+/* How Lyre gives the version of any of NVIDIA's libraries, whatever its own encoding is. */
+#define LYRE_VERSION_NUMBER(major, minor, patch) ((major) * 10000 + (minor) * 100 + (patch))
+
 #ifdef __GNUC__
 #define LYRE_API __attribute__((visibility("default")))
 #else
@@ -248,6 +251,10 @@ typedef struct lyre_session_info {
     size_t arena_bytes;  /* working memory, which each session has for itself */
     size_t weight_bytes; /* constants as the plan uses them, which sessions share */
     int64_t profiled_runs;
+    /* As LYRE_VERSION_NUMBER gives them, or 0 if the backend does not use them. */
+    int driver_version; /* the newest CUDA that the driver supports */
+    int cuda_version;   /* that the extension was built with */
+    int cudnn_version;  /* as loaded */
 } lyre_session_info;
 
 /* Valid until the next call on the session. */

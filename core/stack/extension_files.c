@@ -1,0 +1,70 @@
+/* Finding Lyre's own extensions, and checking their ABI. The working directory is never searched. */
+#include "base/file.h"
+#include "base/shared_object.h"
+#include "stack/survey.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *explicit_path(void)
+{
+    const char *path = secure_getenv("LYRE_EXTENSION_PATH");
+    return path && *path ? path : NULL;
+}
+
+/* For strsep. */
+static char *folder_list(job *job)
+{
+    return job_format(job, "%s", explicit_path() ? explicit_path() : own_folder(job));
+}
+
+const lyre_extension *open_extension(job *job, const char *path, const char **unfit)
+{
+    char soname[1];
+    bool sound = object_read_soname(path, soname, sizeof soname) == OBJECT_SOUND;
+    void *handle = sound ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    const lyre_extension *given = handle ? dlsym(handle, "lyre_extension_table") : NULL;
+    if (!handle)
+        *unfit = sound ? job_format(job, "cannot be loaded: %s", dlerror()) : "is damaged, or for another processor";
+    else if (!given)
+        *unfit = "does not export lyre_extension_table";
+    else if (given->version != LYRE_BACKEND_ABI)
+        *unfit = job_format(job, "has ABI version %u, but Lyre " LYRE_VERSION " needs %d", given->version, LYRE_BACKEND_ABI);
+    else if (given->size < offsetof(lyre_extension, cuda_version) || !given->initialize)
+        *unfit = "has no function to initialize it";
+    else
+        return memcpy(NEW(job, lyre_extension, 1), given, min64(given->size, sizeof *given));
+    return NULL;
+}
+
+const char *find_named_extension(job *job, const char *name)
+{
+    if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+        return NULL;
+    char *rest = folder_list(job);
+    for (const char *folder; (folder = strsep(&rest, ":"));) {
+        const char **found = *folder ? file_matches(job, folder, job_format(job, "liblyre-%s.so", name)) : NULL;
+        if (found && *found)
+            return *found;
+    }
+    return NULL;
+}
+
+void find_extensions(survey *s)
+{
+    extension **end = &s->extensions;
+    char *rest = folder_list(s->job);
+    for (const char *folder; (folder = strsep(&rest, ":"));) {
+        if (!*folder)
+            continue;
+        for (const char **path = file_matches(s->job, folder, "liblyre-{cuda[0-9]*,cudnn[0-9]*-cuda[0-9]*}.so"); *path; path++) {
+            extension *e = *end = NEW(s->job, extension, 1);
+            e->path = *path;
+            e->origin = explicit_path() ? "LYRE_EXTENSION_PATH" : "beside liblyre";
+            e->is_cudnn = strstr(path_name(*path), "cudnn");
+            e->table = open_extension(s->job, *path, &e->unfit);
+            end = &e->next;
+        }
+    }
+}

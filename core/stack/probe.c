@@ -1,0 +1,193 @@
+/* Loading one of NVIDIA's libraries and asking it about itself. */
+#include "stack/probe.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/shared_object.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+const part_names parts[PART_COUNT] = {
+    [PART_DRIVER] = {"driver", "libcuda.so"}, [PART_CUBLASLT] = {"cuBLASLt", "libcublasLt.so"},
+    [PART_CUDNN] = {"cuDNN", "libcudnn.so"},  [PART_NCCL] = {"NCCL", "libnccl.so"},
+    [PART_NVRTC] = {"NVRTC", "libnvrtc.so"},  [PART_RUNTIME] = {"CUDA runtime", "libcudart.so"},
+    [PART_NVML] = {"NVML", "libnvidia-ml.so"}};
+
+enum {
+    ATTRIBUTE_CAPABILITY_MAJOR = 75,
+    ATTRIBUTE_CAPABILITY_MINOR = 76
+};
+
+/* Calls a function of the given parameter types that returns a status; -1 if there is none. */
+#define CALL(library, name, types, ...) \
+    (dlsym(library, name) ? ((int(*) types)dlsym(library, name))(__VA_ARGS__) : -1)
+
+static int call_for_number(void *library, const char *name)
+{
+    size_t (*function)(void) = (size_t (*)(void))dlsym(library, name);
+    return function ? (int)function() : 0;
+}
+
+/* CUDA always counts majors in thousands; cuDNN did before 9, and NCCL before 2.9. */
+static int from_cuda(int version)
+{
+    return LYRE_VERSION_NUMBER(version / 1000, version % 1000 / 10, 0);
+}
+
+static int from_either(int version)
+{
+    return version < 10000 ? LYRE_VERSION_NUMBER(version / 1000, version % 1000 / 100, version % 100) : version;
+}
+
+static void ask_free_memory(void *driver, int device, gpu *gpu)
+{
+    void *context = NULL;
+    if (CALL(driver, "cuDevicePrimaryCtxRetain", (void **, int), &context, device))
+        return;
+    if (!CALL(driver, "cuCtxPushCurrent_v2", (void *), context)) {
+        (void)CALL(driver, "cuMemGetInfo_v2", (size_t *, size_t *), &gpu->free_memory, &gpu->memory);
+        (void)CALL(driver, "cuCtxPopCurrent_v2", (void **), &context);
+    }
+    (void)CALL(driver, "cuDevicePrimaryCtxRelease_v2", (int), device);
+}
+
+static void ask_gpu(void *driver, int index, bool thorough, gpu *gpu)
+{
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    (void)CALL(driver, "cuDeviceGet", (int *, int), &device, index);
+    (void)CALL(driver, "cuDeviceGetName", (char *, int, int), gpu->name, sizeof gpu->name - 1, device);
+    (void)CALL(driver, "cuDeviceGetPCIBusId", (char *, int, int), gpu->pci_id, sizeof gpu->pci_id - 1, device);
+    (void)CALL(driver, "cuDeviceTotalMem_v2", (size_t *, int), &gpu->memory, device);
+    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &major, ATTRIBUTE_CAPABILITY_MAJOR, device);
+    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &minor, ATTRIBUTE_CAPABILITY_MINOR, device);
+    gpu->capability = 10 * major + minor;
+    if (thorough)
+        ask_free_memory(driver, device, gpu);
+}
+
+static void ask_driver(void *driver, bool thorough, probe *result)
+{
+    int version = 0;
+    (void)CALL(driver, "cuDriverGetVersion", (int *), &version);
+    result->version = from_cuda(version);
+    result->init_status = CALL(driver, "cuInit", (unsigned), 0);
+    if (!result->init_status)
+        result->init_status = CALL(driver, "cuDeviceGetCount", (int *), &result->gpu_count);
+    if (!result->init_status && !result->gpu_count)
+        result->init_status = CUDA_NO_DEVICE;
+    result->gpu_count = (int)min64(result->gpu_count, MOST_GPUS);
+    for (int i = 0; i < result->gpu_count; i++)
+        ask_gpu(driver, i, thorough, &result->gpus[i]);
+}
+
+static void *open_object(const char *path, probe *result)
+{
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!handle && !result->outcome) {
+        result->outcome = PROBE_NOT_LOADED;
+        snprintf(result->failure, sizeof result->failure, "%s", dlerror());
+    }
+    return handle;
+}
+
+/* These libraries load their parts by bare name, which finds whatever comes first on the loader's
+ * path, unless a part of that name is loaded already. */
+static void open_parts(job *job, const char *path, const char *pattern, probe *result)
+{
+    char soname[64];
+    object_read_soname(path, soname, sizeof soname);
+    const char *suffix = strstr(soname, ".so");
+    pattern = job_format(job, "%s%s*", pattern, suffix ? suffix : ".so");
+    for (const char **part = file_matches(job, path_folder(job, path), pattern); *part; part++)
+        if (!strstr(*part, "libcudnn_adv")) /* large, and only for the recurrent layers */
+            open_object(*part, result);
+}
+
+void probe_find_strays(job *job, const char *path, probe *result)
+{
+    const char *folder = path_folder(job, real_path(job, path));
+    const char *suffix = strstr(path_name(path), ".so.");
+    const char *same_major = job_format(job, "%.5s", suffix ? suffix : "");
+    for (const char **object = objects_loaded(job); *object && !result->outcome; object++) {
+        const char *name = path_name(*object);
+        if (strncmp(name, "libcudnn_", strlen("libcudnn_")) != 0 || !strstr(name, same_major) ||
+            strcmp(path_folder(job, *object), folder) == 0)
+            continue;
+        result->outcome = PROBE_MIXED;
+        snprintf(result->failure, sizeof result->failure, "takes a part from another installation, %s", *object);
+    }
+}
+
+static void ask_cudnn(job *job, void *cudnn, const char *path, bool thorough, probe *result)
+{
+    static const char *const checks[] = {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck", "cudnnCnnVersionCheck"};
+    result->version = from_either(call_for_number(cudnn, "cudnnGetVersion"));
+    result->cuda_version = from_cuda(call_for_number(cudnn, "cudnnGetCudartVersion"));
+    for (size_t i = 0; i < (thorough ? COUNT_OF(checks) : 1) && !result->outcome; i++) {
+        int (*check)(void) = (int (*)(void))dlsym(cudnn, checks[i]);
+        int status = check ? check() : 0;
+        if (status) {
+            result->outcome = PROBE_MIXED;
+            snprintf(result->failure, sizeof result->failure, "has parts of another version, or lacks some: %s gives %d", checks[i], status);
+        }
+    }
+    probe_find_strays(job, path, result);
+}
+
+static int ask_version(void *library, part part)
+{
+    int number = 0;
+    int minor = 0;
+    switch (part) {
+    case PART_CUBLASLT:
+        return from_either(call_for_number(library, "cublasLtGetVersion"));
+    case PART_NCCL:
+        return CALL(library, "ncclGetVersion", (int *), &number) ? 0 : from_either(number);
+    case PART_NVRTC:
+        return CALL(library, "nvrtcVersion", (int *, int *), &number, &minor) ? 0 : LYRE_VERSION_NUMBER(number, minor, 0);
+    case PART_RUNTIME:
+        return CALL(library, "cudaRuntimeGetVersion", (int *), &number) ? 0 : from_cuda(number);
+    default:
+        return 0;
+    }
+}
+
+void *probe_here(job *job, part part, const char *path, bool thorough, probe *result)
+{
+    *result = (probe){0};
+    if (part == PART_CUDNN) /* the others depend on these */
+        open_parts(job, path, "libcudnn_{graph,ops_infer}", result);
+    if (part == PART_CUDNN && thorough)
+        open_parts(job, path, "libcudnn_{ops,*}", result);
+    if (part == PART_NVRTC)
+        open_parts(job, path, "libnvrtc-builtins", result);
+    void *library = result->outcome ? NULL : open_object(path, result);
+    if (!library)
+        return NULL;
+
+    if (part == PART_DRIVER)
+        ask_driver(library, thorough, result);
+    else if (part == PART_CUDNN)
+        ask_cudnn(job, library, path, thorough, result);
+    else
+        result->version = ask_version(library, part);
+    return library;
+}
+
+bool probe_in_child(job *job, const char *const *words, double seconds, probe *result)
+{
+    const char *all[8] = {job_format(job, "%s/lyre-probe", own_folder(job)), LYRE_VERSION};
+    for (size_t i = 0; words[i]; i++)
+        all[2 + i] = words[i];
+    process child = {.words = all, .seconds = seconds, .answer = result, .answer_size = sizeof *result};
+    process_outcome outcome = process_run(&child);
+    if (outcome == PROCESS_FAILED) {
+        *result = (probe){.outcome = PROBE_CRASHED};
+        snprintf(result->failure, sizeof result->failure, "%s", child.failure);
+    }
+    return outcome != PROCESS_NOT_STARTED;
+}

@@ -1,0 +1,75 @@
+/* Loading one of NVIDIA's libraries and asking it about itself. The few functions that this calls
+ * are declared by hand, so the core needs none of NVIDIA's headers. */
+#ifndef LYRE_STACK_PROBE_H
+#define LYRE_STACK_PROBE_H
+
+#include "base/job.h"
+
+#include <lyre/backend.h>
+
+/* The first are those of lyre_library. */
+typedef enum part {
+    PART_DRIVER = LYRE_LIBRARY_DRIVER,
+    PART_CUBLASLT = LYRE_LIBRARY_CUBLASLT,
+    PART_CUDNN = LYRE_LIBRARY_CUDNN,
+    PART_NCCL = LYRE_LIBRARY_NCCL,
+    PART_NVRTC = 4,
+    PART_RUNTIME = 5,
+    PART_NVML = 6,
+    PART_COUNT = 7
+} part;
+
+typedef struct part_names {
+    const char *title; /* "cuDNN" */
+    const char *stem;  /* "libcudnn.so" */
+} part_names;
+
+extern const part_names parts[PART_COUNT];
+
+/* The driver's error codes that have causes of their own. */
+enum {
+    CUDA_STUB_LIBRARY = 34,
+    CUDA_NO_DEVICE = 100,
+    CUDA_INVALID_DEVICE = 101,
+    CUDA_SYSTEM_NOT_READY = 802,
+    CUDA_DRIVER_MISMATCH = 803,
+    CUDA_COMPAT_NOT_SUPPORTED = 804
+};
+
+#define MOST_GPUS 32
+
+typedef struct gpu {
+    char name[96];
+    char pci_id[16];
+    int capability;
+    size_t memory, free_memory; /* the second only in a thorough probe */
+} gpu;
+
+/* It holds no pointers, since a child process may fill it in. */
+typedef struct probe {
+    enum {
+        PROBE_ANSWERED,
+        PROBE_NOT_LOADED,
+        PROBE_CRASHED,
+        PROBE_MIXED /* cuDNN's parts do not belong together */
+    } outcome;
+    char failure[512];
+    int version;      /* for the driver, the newest CUDA that it supports */
+    int cuda_version; /* that cuDNN was built for */
+
+    int init_status;
+    int gpu_count;
+    gpu gpus[MOST_GPUS];
+} probe;
+
+/* Loads a library into this process for good, and returns its handle or NULL. A thorough probe
+ * loads all of cuDNN's parts, and asks each GPU for its free memory. */
+void *probe_here(job *job, part part, const char *path, bool thorough, probe *result);
+
+/* Sets the outcome if a part of cuDNN is loaded from another folder than `path` is in. */
+void probe_find_strays(job *job, const char *path, probe *result);
+
+/* Runs lyre-probe with `words`, up to a NULL, for a result. False if that cannot be started. */
+bool probe_in_child(job *job, const char *const *words, double seconds, probe *result);
+
+#endif

@@ -1,0 +1,185 @@
+/* Finding every copy of NVIDIA's libraries, in order of preference, without loading any. */
+#include "base/file.h"
+#include "base/shared_object.h"
+#include "stack/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    DEEPEST_INCLUDE = 4
+};
+
+/* How the folders now being searched were come upon. */
+typedef struct place {
+    const char *origin;
+    bool on_loader_path;
+    const char *site_packages;
+} place;
+
+/* The number after "STEM." at the start of a name; 0 for the bare stem; -1 for another name. */
+static int major_in(const char *name, const char *stem)
+{
+    size_t length = strlen(stem);
+    if (strncmp(name, stem, length) != 0 || (name[length] && name[length] != '.'))
+        return -1;
+    return name[length] ? (int)strtol(name + length + 1, NULL, 10) : 0;
+}
+
+static void examine(survey *s, copy *copy, object_state state, const char *soname)
+{
+    const char *stem = parts[copy->part].stem;
+    int named = major_in(path_name(copy->path), stem);
+    copy->major = *soname ? major_in(soname, stem) : named;
+    if (state == OBJECT_DAMAGED)
+        copy->unfit = "is damaged or cut short";
+    else if (strstr(copy->real_path, "/stubs/"))
+        copy->unfit = "is the toolkit's stub, which is only for linking";
+    else if (named && named != copy->major && copy->part != PART_DRIVER && copy->part != PART_NVML)
+        copy->unfit = TEXT("is really %s, under another name", soname);
+}
+
+static copy *add_copy(survey *s, part part, const char *path, const place *place)
+{
+    const char *real = real_path(s->job, path);
+    copy **link = &s->copies[part];
+    while (*link && strcmp((*link)->real_path, real) != 0)
+        link = &(*link)->next;
+    char soname[64];
+    object_state state = *link ? OBJECT_SOUND : object_read_soname(path, soname, sizeof soname);
+    if (state == OBJECT_FOREIGN)
+        return NULL;
+    if (!*link) {
+        *link = NEW(s->job, copy, 1);
+        **link = (copy){.part = part, .path = path, .real_path = real, .origin = place->origin, .site_packages = place->site_packages};
+        examine(s, *link, state, soname);
+    } else if (major_in(path_name(path), parts[part].stem) > 0 && major_in(path_name((*link)->path), parts[part].stem) == 0) {
+        (*link)->path = path; /* a better name for it than the link for compilers */
+    }
+    (*link)->on_loader_path |= place->on_loader_path;
+    return *link;
+}
+
+static copy *consider(survey *s, const char *path, const place *place)
+{
+    for (part part = 0; part < PART_COUNT; part++)
+        if (major_in(path_name(path), parts[part].stem) >= 0)
+            return add_copy(s, part, path, place);
+    return NULL;
+}
+
+static void search_folder(survey *s, const char *folder, const place *place)
+{
+    for (const char **path = file_matches(s->job, folder, "lib[cn][cuv]*.so*"); *path; path++)
+        consider(s, *path, place);
+}
+
+static void search_folders(survey *s, const char *base, const char *pattern, const place *place)
+{
+    for (const char **folder = file_matches(s->job, base, pattern); *folder; folder++)
+        search_folder(s, *folder, place);
+}
+
+/* An empty entry would mean the working directory to the loader, and is skipped. */
+static void search_list(survey *s, const char *list, const place *place)
+{
+    char *rest = TEXT("%s", list);
+    for (const char *folder; (folder = strsep(&rest, ":"));)
+        if (*folder)
+            search_folder(s, real_path(s->job, folder), place);
+}
+
+/* Both layouts: nvidia/cublas/lib and its kin, and nvidia/cu13/lib. */
+static void search_wheels(survey *s, const char *prefix, const char *origin)
+{
+    for (const char **site = file_matches(s->job, prefix, "lib{,64}/python3*/{site,dist}-packages"); *site; site++)
+        search_folders(s, *site, "nvidia/*/lib", &(place){.origin = origin, .site_packages = *site});
+}
+
+static void search_toolkit(survey *s, const char *folder, const char *origin)
+{
+    search_folders(s, folder, "{lib64,lib,targets/*/lib}", &(place){.origin = origin});
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* One that was activated, or else whose programs are on PATH. */
+static const char *active_virtualenv(survey *s)
+{
+    if (variable("VIRTUAL_ENV") || !variable("PATH"))
+        return variable("VIRTUAL_ENV");
+    char *rest = TEXT("%s", variable("PATH"));
+    for (const char *bin; (bin = strsep(&rest, ":"));)
+        if (*bin == '/' && access(TEXT("%s/../pyvenv.cfg", bin), F_OK) == 0)
+            return real_path(s->job, TEXT("%s/..", bin));
+    return NULL;
+}
+
+static void search_loader_configuration(survey *s, const char *path, int depth)
+{
+    char *rest = (char *)file_text(s->job, path, NULL);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        line += strspn(line, " \t");
+        bool includes = strncmp(line, "include", strlen("include")) == 0;
+        line += includes ? strlen("include") + strspn(line + strlen("include"), " \t") : 0;
+        line[strcspn(line, "# \t\r")] = '\0';
+        if (*line == '/' && !includes)
+            search_folder(s, TEXT("%s%s", s->root, line), &(place){"system", true, NULL});
+        if (!includes || depth == DEEPEST_INCLUDE)
+            continue;
+        const char *base = *line == '/' ? s->root : path_folder(s->job, path);
+        for (const char **file = file_matches(s->job, base, line + (*line == '/')); *file; file++)
+            search_loader_configuration(s, *file, depth + 1);
+    }
+}
+
+static void search_environment(survey *s)
+{
+    static const char *const homes[] = {"CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "NCCL_HOME"};
+    const char *virtualenv = active_virtualenv(s);
+    if (virtualenv)
+        search_wheels(s, virtualenv, "virtualenv");
+    if (variable("CONDA_PREFIX")) {
+        search_wheels(s, variable("CONDA_PREFIX"), "conda, from pip");
+        search_toolkit(s, variable("CONDA_PREFIX"), "conda");
+    }
+    for (size_t i = 0; i < COUNT_OF(homes); i++)
+        if (variable(homes[i]))
+            search_toolkit(s, variable(homes[i]), homes[i]);
+    if (variable("LD_LIBRARY_PATH"))
+        search_list(s, variable("LD_LIBRARY_PATH"), &(place){"LD_LIBRARY_PATH", true, NULL});
+    if (variable("HOME"))
+        search_wheels(s, TEXT("%s/.local", variable("HOME")), "pip, for the user");
+}
+
+static void search_system(survey *s)
+{
+    for (const char **toolkit = file_matches(s->job, s->root, "{usr/local/cuda,usr/local/cuda-*,opt/cuda}"); *toolkit; toolkit++)
+        search_toolkit(s, *toolkit, "toolkit");
+    search_folders(s, s->root, "usr/lib/wsl/lib", &(place){.origin = "WSL"});
+    search_loader_configuration(s, TEXT("%s/etc/ld.so.conf", s->root), 0);
+    search_folders(s, s->root, "usr/{lib/*-linux-gnu,lib64,lib}", &(place){"system", true, NULL});
+    search_folders(s, s->root, "{usr/local/nvidia/lib64,run/opengl-driver/lib}", &(place){.origin = "host"});
+    search_wheels(s, TEXT("%s/usr/local", s->root), "pip, for the system");
+    search_folders(s, s->root, "usr/local/cuda*/compat", &(place){.origin = "forward compatibility"});
+}
+
+void find_copies(survey *s)
+{
+    for (const char **object = objects_loaded(s->job); *object; object++) {
+        copy *found = consider(s, *object, &(place){.origin = "already loaded"});
+        if (found)
+            found->loaded = true;
+    }
+    if (variable("LYRE_CUDA_PATH")) {
+        search_list(s, variable("LYRE_CUDA_PATH"), &(place){.origin = "LYRE_CUDA_PATH"});
+        return;
+    }
+    search_environment(s);
+    search_system(s);
+}
