@@ -1,0 +1,70 @@
+# The GPU simulator: stand-ins for the driver, cuBLASLt and cuDNN. See docs/simulator.md.
+
+CUDA_HOME ?= /usr/local/cuda
+GPUSIM := tests/gpusim
+GPUSIM_OUT := $(BUILD)/gpusim
+GPUSIM_OBJ := $(BUILD)/obj/$(GPUSIM)
+GPUSIM_CUDA_MAJOR := $(shell sed -n 's/^.define CUDA_VERSION \([0-9]*\)...$$/\1/p' \
+	$(CUDA_HOME)/include/cuda.h 2>/dev/null)
+
+GPUSIM_DRIVER := $(GPUSIM_OUT)/libcuda.so.1
+GPUSIM_CUBLASLT := $(GPUSIM_OUT)/libcublasLt.so.$(GPUSIM_CUDA_MAJOR)
+GPUSIM_CUDNN := $(GPUSIM_OUT)/libcudnn.so.9
+GPUSIM_LIBRARIES := $(GPUSIM_DRIVER) $(GPUSIM_OUT)/kernels.so
+GPUSIM_PLANTED := $(GPUSIM_OUT)/planted $(GPUSIM_OUT)/planted.so
+
+GPUSIM_C_SOURCES :=
+GPUSIM_CXX_SOURCES := $(wildcard $(GPUSIM)/*/*.cpp)
+GPUSIM_WARNINGS := $(filter-out -Wstrict-prototypes -Wmissing-prototypes,$(WARNINGS))
+GPUSIM_LINT_FLAGS := -std=c++17 -I$(GPUSIM) -isystem $(CUDA_HOME)/include \
+	$(addprefix -isystem ,$(CUDNN_INCLUDE)) $(GPUSIM_WARNINGS)
+GPUSIM_COMPILE = $(CXX) $(GPUSIM_LINT_FLAGS) -fPIC -pthread -MMD -MP
+gpusim_objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1:%=$(GPUSIM)/%/*.cpp)))
+
+.PHONY: gpusim
+gpusim: $(GPUSIM_LIBRARIES) $(GPUSIM_PLANTED) ## the GPU simulator
+
+# The arithmetic must be fast in any build, and the sanitizers cannot follow fibers.
+GPUSIM_CFLAGS = $(CFLAGS)
+$(GPUSIM_OBJ)/math/%.o: GPUSIM_CFLAGS = -O3 -g -ffp-contract=fast
+$(GPUSIM_OBJ)/kernels/%.o: GPUSIM_CFLAGS = -O2 -g -fvisibility=hidden -fcf-protection=none
+
+$(GPUSIM_OBJ)/%.o: $(GPUSIM)/%.cpp
+	@mkdir -p $(@D)
+	$(GPUSIM_COMPILE) $(GPUSIM_CFLAGS) -c $< -o $@
+
+$(GPUSIM_DRIVER): $(call gpusim_objects,driver)
+$(GPUSIM_CUBLASLT): $(call gpusim_objects,cublaslt math) $(GPUSIM_DRIVER)
+$(GPUSIM_CUDNN): $(call gpusim_objects,cudnn math) $(GPUSIM_DRIVER)
+$(GPUSIM_DRIVER) $(GPUSIM_CUBLASLT) $(GPUSIM_CUDNN): $(GPUSIM)/exports.map
+	@mkdir -p $(@D)
+	$(CXX) $(CFLAGS) -shared -pthread -Wl,-soname,$(@F),-z,nodelete,-rpath,'$$ORIGIN' \
+		-Wl,--version-script=$(GPUSIM)/exports.map $(filter-out %.map,$^) -ldl -o $@
+
+# kernels/checks.cpp answers the sanitizers' calls. The optimizations that are off would load what
+# the source does not, and it would see races and overruns that are not there.
+GPUSIM_KERNEL_FLAGS := -std=c++17 -O2 -g1 -fPIC -fvisibility=hidden -fcf-protection=none \
+	-fno-strict-aliasing -fno-exceptions -fno-math-errno -fno-tree-loop-im \
+	-fno-hoist-adjacent-loads -fsanitize=thread,alignment,bounds \
+	--param tsan-instrument-func-entry-exit=0 -Wno-unknown-pragmas
+GPUSIM_KERNELS := $(patsubst %,$(GPUSIM_OBJ)/%.o,$(wildcard ext-cuda/kernels/*.cu))
+GPUSIM_PLANTED_KERNELS := $(GPUSIM_OBJ)/$(GPUSIM)/planted/kernels.cu.o
+
+$(GPUSIM_OBJ)/%.cu.o: %.cu $(GPUSIM)/kernels/describe.sed
+	@mkdir -p $(@D)
+	$(GPUSIM_COMPILE) -O2 -Wno-unknown-pragmas -Iinclude -Iext-cuda -include kernels/shim.h \
+		-ftrack-macro-expansion=0 -MT $@ -E -x c++ $< -o $(@:.o=.ii)
+	LC_ALL=C sed -i -z -E -f $(GPUSIM)/kernels/describe.sed $(@:.o=.ii)
+	$(CXX) $(GPUSIM_KERNEL_FLAGS) -c $(@:.o=.ii) -o $@
+
+$(GPUSIM_OUT)/kernels.so: $(call gpusim_objects,kernels) $(GPUSIM_KERNELS)
+$(GPUSIM_OUT)/planted.so: $(call gpusim_objects,kernels) $(GPUSIM_PLANTED_KERNELS)
+$(GPUSIM_OUT)/kernels.so $(GPUSIM_OUT)/planted.so:
+	@mkdir -p $(@D)
+	$(CXX) -shared -Wl,-z,defs,-z,now $^ -ldl -o $@
+
+$(GPUSIM_OUT)/planted: $(call gpusim_objects,planted) $(GPUSIM_DRIVER)
+	$(CXX) $(CFLAGS) -pthread -Wl,-rpath,'$$ORIGIN' $^ -o $@
+
+-include $(GPUSIM_CXX_SOURCES:%.cpp=$(BUILD)/obj/%.d)
+-include $(GPUSIM_KERNELS:.o=.d) $(GPUSIM_PLANTED_KERNELS:.o=.d)

@@ -1,0 +1,157 @@
+/* Counts, traces and fails API calls, and reports broken rules. */
+#include "driver/state.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <fcntl.h>
+#include <sstream>
+#include <unistd.h>
+
+#include "gpusim.h"
+
+namespace gpusim
+{
+namespace
+{
+
+struct injection {
+    std::string name;
+    long nth = 0; /* 0 fails every call */
+    int code = 0;
+    long seen = 0;
+};
+
+std::vector<injection> parse_injections(const char *spec)
+{
+    std::vector<injection> parsed;
+    std::istringstream list(spec ? spec : "");
+    for (std::string item; std::getline(list, item, ',');) {
+        std::istringstream fields(item);
+        injection next;
+        char colon = 0;
+        std::getline(fields, next.name, ':');
+        if (!(fields >> next.nth >> colon >> next.code) || colon != ':' || !fields.eof())
+            broken("the failure \"%s\" is not of the form name:nth:code", item.c_str());
+        parsed.push_back(next);
+    }
+    return parsed;
+}
+
+int open_trace()
+{
+    const char *path = getenv("GPUSIM_TRACE");
+    if (!path || !*path)
+        return -1;
+    const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (file < 0)
+        broken("cannot open the trace %s", path);
+    return file;
+}
+
+struct journal {
+    std::recursive_mutex mutex;
+    std::map<std::string, long> counts;
+    long total = 0;
+    std::vector<injection> injections = parse_injections(getenv("GPUSIM_FAIL"));
+    int trace = open_trace();
+};
+
+bool waits_or_releases(const std::string &name)
+{
+    const std::array words{"Synchronize", "Free", "Destroy", "Release", "Unload", "PopCurrent"};
+    return std::any_of(words.begin(), words.end(),
+                       [&](const char *word) { return name.find(word) != std::string::npos; });
+}
+
+void print_line(const char *format, va_list arguments)
+{
+    std::array<char, 1024> text{};
+    vsnprintf(text.data(), text.size(), format, arguments);
+    fprintf(stderr, "gpusim: %s\n", text.data());
+}
+
+} // namespace
+
+void warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+void broken(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+    abort();
+}
+
+long long setting(const char *variable, long long otherwise)
+{
+    const char *text = getenv(variable);
+    if (!text || !*text)
+        return otherwise;
+    char *end = nullptr;
+    const long long value = strtoll(text, &end, 10);
+    if (*end || value < 0)
+        broken("%s is \"%s\", which is not a count", variable, text);
+    return value;
+}
+
+int injected_failure(const std::string &name)
+{
+    int code = 0;
+    for (injection &planned : immortal<journal>().injections)
+        if (planned.name == name && (++planned.seen == planned.nth || !planned.nth))
+            code = planned.code;
+    return code;
+}
+
+api_call::api_call(const char *symbol) : lock(immortal<journal>().mutex)
+{
+    auto &calls = immortal<journal>();
+    std::string name = symbol;
+    name = name.substr(0, name.find('_')); /* without _v2 or _internal */
+    calls.counts[name]++;
+    calls.total++;
+    const int by_position = injected_failure("*");
+    const int by_name = injected_failure(name);
+    failure = by_name ? by_name : by_position;
+    completes = failure && waits_or_releases(name);
+    if (calls.trace >= 0)
+        dprintf(calls.trace, "%s%s\n", name.c_str(), failure ? " (failure injected)" : "");
+}
+
+std::unique_lock<std::recursive_mutex> lock_simulator()
+{
+    return std::unique_lock(immortal<journal>().mutex);
+}
+
+} // namespace gpusim
+
+using namespace gpusim;
+
+long gpusim_calls(const char *name)
+{
+    const auto lock = lock_simulator();
+    auto &calls = immortal<journal>();
+    return name ? calls.counts[name] : calls.total;
+}
+
+long gpusim_live(void)
+{
+    const auto lock = lock_simulator();
+    return count_objects();
+}
+
+void gpusim_fail(const char *spec)
+{
+    const auto lock = lock_simulator();
+    immortal<journal>().injections = parse_injections(spec);
+}

@@ -1,0 +1,201 @@
+/* Stream capture, its rules, and graphs. A graph's nodes run in the order of their capture. */
+#include "driver/state.h"
+
+namespace gpusim
+{
+namespace
+{
+
+constexpr const char *GRAPH = "graph";
+constexpr const char *EXECUTABLE = "executable graph";
+
+using graph = std::vector<work>;
+
+struct executable {
+    context *owner = nullptr;
+    std::shared_ptr<const graph> nodes;
+    stream_point last_launch;
+};
+
+/* The calling thread is taken to be in the default, global mode. */
+bool forbids_unsafe_calls(const capture &sequence)
+{
+    if (sequence.thread == std::this_thread::get_id())
+        return sequence.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    return sequence.mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
+
+capture *blocking_capture(const context &owner)
+{
+    for (const auto &queue : owner.streams)
+        if (queue->blocking && queue->capturing)
+            return queue->capturing.get();
+    return nullptr;
+}
+
+CUresult end_capture(stream &origin, graph &nodes)
+{
+    const auto sequence = origin.capturing;
+    if (!sequence)
+        return CUDA_ERROR_ILLEGAL_STATE;
+    if (sequence->origin != &origin)
+        return invalidate(*sequence, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    if (sequence->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+        sequence->thread != std::this_thread::get_id())
+        return invalidate(*sequence, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+
+    const bool joined = origin.ancestors.size() == sequence->nodes.size();
+    for (const auto &queue : origin.owner->streams) {
+        if (queue->capturing == sequence) {
+            queue->capturing = nullptr;
+            queue->ancestors.clear();
+        }
+    }
+    sequence->ended = true;
+    nodes = std::move(sequence->nodes);
+    if (sequence->invalidated)
+        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    return joined ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+}
+
+CUresult run_nodes(const graph &nodes)
+{
+    for (const work &node : nodes)
+        if (const CUresult fault = node())
+            return fault;
+    return CUDA_SUCCESS;
+}
+
+} // namespace
+
+CUresult invalidate(capture &sequence, CUresult reason)
+{
+    sequence.invalidated = true;
+    return reason;
+}
+
+CUresult check_unsafe_call()
+{
+    CUresult status = CUDA_SUCCESS;
+    for (const context &owner : contexts())
+        for (const auto &queue : owner.streams)
+            if (queue->capturing && forbids_unsafe_calls(*queue->capturing))
+                status = invalidate(*queue->capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return status;
+}
+
+CUresult check_legacy_use(const stream &queue)
+{
+    if (&queue != queue.owner->legacy.get())
+        return CUDA_SUCCESS;
+    capture *sequence = blocking_capture(*queue.owner);
+    return sequence ? invalidate(*sequence, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) : CUDA_SUCCESS;
+}
+
+} // namespace gpusim
+
+using namespace gpusim;
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode)
+{
+    return in_context(__func__, [&](context &current) {
+        stream *queue = nullptr;
+        if (const CUresult status = resolve_stream(current, handle, queue))
+            return status;
+        if (mode > CU_STREAM_CAPTURE_MODE_RELAXED)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (queue == current.legacy.get())
+            return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+        if (queue->capturing)
+            return CUDA_ERROR_ILLEGAL_STATE;
+        queue->capturing = std::make_shared<capture>();
+        queue->capturing->mode = mode;
+        queue->capturing->thread = std::this_thread::get_id();
+        queue->capturing->origin = queue;
+        return CUDA_SUCCESS;
+    });
+}
+
+/* The capture ends even when the call fails, by injection or after a fault. */
+CUresult cuStreamEndCapture(CUstream handle, CUgraph *result)
+{
+    const api_call call(__func__);
+    context *current = nullptr;
+    stream *queue = nullptr;
+    const CUresult health = current_context(current);
+    if (!current || !current->references)
+        return health;
+    if (const CUresult status = resolve_stream(*current, handle, queue))
+        return status;
+    if (!result)
+        return CUDA_ERROR_INVALID_VALUE;
+
+    *result = nullptr;
+    const auto nodes = std::make_shared<graph>();
+    const CUresult ending = end_capture(*queue, *nodes);
+    for (const CUresult status : {static_cast<CUresult>(call.injected()), health, ending})
+        if (status)
+            return status;
+    *result = publish<CUgraph>(GRAPH, *current, nodes);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *result)
+{
+    return in_context(__func__, [&](context &current) {
+        stream *queue = nullptr;
+        if (const CUresult status = resolve_stream(current, handle, queue))
+            return status;
+        if (!result)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (queue == current.legacy.get() && blocking_capture(current))
+            return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+        *result = !queue->capturing               ? CU_STREAM_CAPTURE_STATUS_NONE
+                  : queue->capturing->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                                  : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph handle, unsigned long long flags)
+{
+    return in_context(__func__, [&](context &current) {
+        const auto nodes = lookup<graph>(GRAPH, handle);
+        const unsigned long long known = CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH |
+                                         CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
+        if (!result || !nodes || (flags & ~known))
+            return CUDA_ERROR_INVALID_VALUE;
+        const auto created = std::make_shared<executable>(executable{&current, nodes, {}});
+        *result = publish<CUgraphExec>(EXECUTABLE, current, created);
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle)
+{
+    return in_context(__func__, [&](context &current) {
+        const auto launched = lookup<executable>(EXECUTABLE, handle);
+        stream *queue = nullptr;
+        if (!launched || launched->owner != &current)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (const CUresult status = resolve_stream(current, stream_handle, queue))
+            return status;
+        if (queue->capturing)
+            return invalidate(*queue->capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+        const auto job = [nodes = launched->nodes] { return run_nodes(*nodes); };
+        const CUresult status = enqueue(*queue, job, {launched->last_launch});
+        if (!status)
+            launched->last_launch = tail_of(*queue);
+        return status;
+    });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec handle)
+{
+    return destroying(__func__, EXECUTABLE, handle, [](const object &) {});
+}
+
+CUresult cuGraphDestroy(CUgraph handle)
+{
+    return destroying(__func__, GRAPH, handle, [](const object &) {});
+}

@@ -1,0 +1,397 @@
+/* Device and pinned memory, and copies.
+ *
+ * Device memory is one reserved range that is inaccessible except while stream work runs.
+ * Addresses are not reused until the range is used up, so a stale pointer finds no allocation. */
+#include "driver/state.h"
+
+#include <csignal>
+#include <cstring>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace gpusim
+{
+namespace
+{
+
+constexpr int POISON = 0xff;      /* NaN in every floating-point type, and -1 */
+constexpr size_t ALIGNMENT = 256; /* all that is promised, so all that is given */
+constexpr size_t GRANULES = DEVICE_SPACE_BYTES / GRANULE_BYTES;
+constexpr const char *DEVICE_MEMORY = "device allocation";
+constexpr const char *PINNED_MEMORY = "pinned allocation";
+
+void *pointer_to(uintptr_t address)
+{
+    return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+uintptr_t map_pages(uintptr_t at, size_t bytes, int protection)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
+    void *pages = mmap(pointer_to(at), bytes, protection, flags, -1, 0);
+    if (pages == MAP_FAILED)
+        broken("cannot map %zu bytes", bytes);
+    return reinterpret_cast<uintptr_t>(pages);
+}
+
+uintptr_t device_base;
+struct sigaction earlier_handler;
+
+void on_segmentation_fault(int number, siginfo_t *details, void *registers)
+{
+    if (is_device_address(details->si_addr))
+        broken("host code touched device memory at %p", details->si_addr);
+    if (earlier_handler.sa_flags & SA_SIGINFO)
+        earlier_handler.sa_sigaction(number, details, registers);
+    else
+        sigaction(SIGSEGV, &earlier_handler, nullptr); /* the access repeats, and faults again */
+}
+
+allocation **reserve_device_space()
+{
+    device_base = map_pages(0, DEVICE_SPACE_BYTES, PROT_NONE);
+    struct sigaction handler = {};
+    handler.sa_sigaction = on_segmentation_fault;
+    handler.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    sigaction(SIGSEGV, &handler, &earlier_handler);
+    const uintptr_t table = map_pages(0, GRANULES * sizeof(void *), PROT_READ | PROT_WRITE);
+    return static_cast<allocation **>(pointer_to(table));
+}
+
+struct address_space {
+    allocation **owners = reserve_device_space();
+    size_t next_granule = 1;
+    std::map<uintptr_t, allocation> device; /* both by first address */
+    std::map<uintptr_t, allocation> pinned;
+};
+
+address_space &space()
+{
+    return immortal<address_space>();
+}
+
+allocation *find_in(std::map<uintptr_t, allocation> &allocations, uintptr_t address)
+{
+    auto next = allocations.upper_bound(address);
+    if (next == allocations.begin())
+        return nullptr;
+    allocation &found = (--next)->second;
+    return address < found.end ? &found : nullptr;
+}
+
+allocation *find_pinned(uintptr_t address)
+{
+    return find_in(space().pinned, address);
+}
+
+allocation *find_allocation(uintptr_t address)
+{
+    allocation *found = find_in(space().device, address);
+    return found ? found : find_pinned(address);
+}
+
+/* The first of `count` free granules in a row, or 0. */
+size_t find_granules(size_t count)
+{
+    for (const size_t start : {space().next_granule, size_t{1}}) {
+        size_t run = 0;
+        for (size_t granule = start; granule < GRANULES; granule++) {
+            run = space().owners[granule] ? 0 : run + 1;
+            if (run == count) {
+                space().next_granule = granule + 1;
+                return granule + 1 - count;
+            }
+        }
+    }
+    return 0;
+}
+
+/* Returns what frees the allocation when it is destroyed, or null. */
+std::shared_ptr<allocation> allocate_on_device(context &owner, size_t bytes)
+{
+    if (bytes > total_memory() || owner.allocated > total_memory() - bytes)
+        return nullptr;
+    const size_t count = (ALIGNMENT + bytes) / GRANULE_BYTES + 2; /* the last is a gap */
+    const size_t first = find_granules(count);
+    if (!first)
+        return nullptr;
+
+    const uintptr_t pages = device_base + first * GRANULE_BYTES;
+    const uintptr_t begin = pages + ALIGNMENT;
+    allocation *entry = &(space().device[begin] = {begin, begin + bytes, owner.device, 0});
+    std::fill_n(space().owners + first, count, entry);
+    mprotect(pointer_to(pages), count * GRANULE_BYTES, PROT_READ | PROT_WRITE);
+    memset(pointer_to(begin), POISON, bytes);
+    mprotect(pointer_to(pages), count * GRANULE_BYTES, PROT_NONE);
+    owner.allocated += bytes;
+
+    return {entry, [=, &owner](allocation *) {
+                owner.allocated -= bytes;
+                map_pages(pages, count * GRANULE_BYTES, PROT_NONE);
+                std::fill_n(space().owners + first, count, nullptr);
+                space().device.erase(begin);
+            }};
+}
+
+std::shared_ptr<allocation> allocate_pinned(size_t bytes)
+{
+    void *memory = nullptr; /* from the heap, where the address sanitizer watches the host's use */
+    if (bytes > DEVICE_SPACE_BYTES || posix_memalign(&memory, ALIGNMENT, bytes))
+        return nullptr;
+    memset(memory, POISON, bytes);
+    const auto begin = reinterpret_cast<uintptr_t>(memory);
+    allocation *entry = &(space().pinned[begin] = {begin, begin + bytes, ANY_DEVICE, 0});
+    return {entry, [=](allocation *) {
+                space().pinned.erase(begin);
+                free(memory);
+            }};
+}
+
+CUresult release(const char *symbol, const char *kind, const void *address)
+{
+    return in_context(symbol, [&](context &) {
+        if (const CUresult status = check_unsafe_call())
+            return status;
+        if (live_object(kind, address))
+            remove_object(address);
+        return CUDA_SUCCESS;
+    });
+}
+
+bool is_allocated(uintptr_t address, size_t bytes)
+{
+    const allocation *found = find_allocation(address);
+    return found && bytes <= found->end - address;
+}
+
+/* The real driver refuses these ranges too, but does not say why. */
+CUresult check_range(const char *what, uintptr_t address, size_t bytes)
+{
+    if (is_allocated(address, bytes))
+        return CUDA_SUCCESS;
+    warn("%s: %zu bytes at %p are not within one allocation", what, bytes, pointer_to(address));
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+void require_not_freed(uintptr_t address, size_t bytes)
+{
+    if (!is_allocated(address, bytes))
+        broken("memory at %p was freed before a stream used it", pointer_to(address));
+}
+
+CUresult copy_allocated(CUstream handle, uintptr_t to, uintptr_t from, size_t bytes)
+{
+    if (check_range("a copy's target", to, bytes) || check_range("a copy's source", from, bytes))
+        return CUDA_ERROR_INVALID_VALUE;
+    if (to < from + bytes && from < to + bytes)
+        broken("a copy's source and target overlap");
+    return submit(handle, [=] {
+        require_not_freed(to, bytes);
+        require_not_freed(from, bytes);
+        memcpy(pointer_to(to), pointer_to(from), bytes);
+        return CUDA_SUCCESS;
+    });
+}
+
+/* Checks a copy between pageable memory and the device, and finds its stream. */
+CUresult check_pageable_copy(context &current, CUstream handle, const void *host, uintptr_t device,
+                             size_t bytes, stream *&queue)
+{
+    if (is_device_address(host))
+        broken("the host side of a copy, %p, is device memory", host);
+    if (!host || check_range("a copy's device side", device, bytes))
+        return CUDA_ERROR_INVALID_VALUE;
+    const CUresult status = resolve_stream(current, handle, queue);
+    if (!status && queue->capturing)
+        broken("a copy with pageable memory at %p is captured into a graph", host);
+    return status;
+}
+
+} // namespace
+
+bool is_device_address(const void *address)
+{
+    return device_base && reinterpret_cast<uintptr_t>(address) - device_base < DEVICE_SPACE_BYTES;
+}
+
+memory_map device_memory_map()
+{
+    allocation **owners = space().owners;
+    return {device_base, owners, find_pinned};
+}
+
+void expose_device_memory(bool exposed)
+{
+    const auto &allocations = space().device;
+    if (allocations.empty())
+        return;
+    const uintptr_t begin = allocations.begin()->first - ALIGNMENT;
+    const uintptr_t end = allocations.rbegin()->second.end;
+    if (mprotect(pointer_to(begin), end - begin, exposed ? PROT_READ | PROT_WRITE : PROT_NONE))
+        broken("cannot change the protection of device memory");
+}
+
+void require_device_memory(const char *what, const void *address, size_t bytes, int device)
+{
+    const auto begin = reinterpret_cast<uintptr_t>(address);
+    const allocation *found = find_allocation(begin);
+    if (!found)
+        broken("%s at %p is not in a live allocation", what, address);
+    if (bytes > found->end - begin)
+        broken("%s overruns its allocation by %zu bytes", what, bytes - (found->end - begin));
+    if (found->device != device && found->device != ANY_DEVICE)
+        broken("%s is on device %d, and is used on device %d", what, found->device, device);
+}
+
+} // namespace gpusim
+
+using namespace gpusim;
+
+CUresult cuMemGetInfo(size_t *available, size_t *total)
+{
+    return in_context(__func__, [&](context &current) {
+        if (available)
+            *available = total_memory() - std::min(current.allocated, total_memory());
+        if (total)
+            *total = total_memory();
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
+{
+    return in_context(__func__, [&](context &current) {
+        if (!address || !bytes)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (const CUresult status = check_unsafe_call())
+            return status;
+        const auto memory = allocate_on_device(current, bytes);
+        if (!memory)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        add_object(pointer_to(memory->begin), {DEVICE_MEMORY, &current, memory});
+        *address = memory->begin;
+        return CUDA_SUCCESS;
+    });
+}
+
+/* The manual says only that freeing may synchronize, so here it does not. */
+CUresult cuMemFree(CUdeviceptr address)
+{
+    return release(__func__, DEVICE_MEMORY, pointer_to(address));
+}
+
+CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned flags)
+{
+    return in_context(__func__, [&](context &current) {
+        const unsigned known =
+            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+        if (!address || !bytes || (flags & ~known))
+            return CUDA_ERROR_INVALID_VALUE;
+        if (const CUresult status = check_unsafe_call())
+            return status;
+        const auto memory = allocate_pinned(bytes);
+        if (!memory)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        *address = pointer_to(memory->begin);
+        add_object(*address, {PINNED_MEMORY, &current, memory});
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuMemFreeHost(void *address)
+{
+    return release(__func__, PINNED_MEMORY, address);
+}
+
+/* Pinned memory is read when the copy runs. Pageable memory is staged before the call returns. */
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream handle)
+{
+    return in_context(__func__, [&](context &current) {
+        if (!bytes)
+            return CUDA_SUCCESS;
+        if (find_pinned(reinterpret_cast<uintptr_t>(from)))
+            return copy_allocated(handle, to, reinterpret_cast<uintptr_t>(from), bytes);
+        stream *queue = nullptr;
+        if (const CUresult status = check_pageable_copy(current, handle, from, to, bytes, queue))
+            return status;
+        return enqueue(*queue, [to, staged = std::string(static_cast<const char *>(from), bytes)] {
+            require_not_freed(to, staged.size());
+            memcpy(pointer_to(to), staged.data(), staged.size());
+            return CUDA_SUCCESS;
+        });
+    });
+}
+
+/* Pinned memory is written when the copy runs. A copy to pageable memory is waited for. */
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream handle)
+{
+    return in_context(__func__, [&](context &current) {
+        if (!bytes)
+            return CUDA_SUCCESS;
+        if (find_pinned(reinterpret_cast<uintptr_t>(to)))
+            return copy_allocated(handle, reinterpret_cast<uintptr_t>(to), from, bytes);
+        stream *queue = nullptr;
+        if (const CUresult status = check_pageable_copy(current, handle, to, from, bytes, queue))
+            return status;
+        const CUresult status = enqueue(*queue, [=] {
+            memcpy(to, pointer_to(from), bytes);
+            return CUDA_SUCCESS;
+        });
+        if (status)
+            return status;
+        run_until(tail_of(*queue));
+        return current.fault;
+    });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle)
+{
+    return in_context(__func__, [&](context &) {
+        return bytes ? copy_allocated(handle, to, from, bytes) : CUDA_SUCCESS;
+    });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle)
+{
+    return in_context(__func__, [&](context &) {
+        if (!bytes)
+            return CUDA_SUCCESS;
+        if (const CUresult status = check_range("a memset's target", to, bytes))
+            return status;
+        return submit(handle, [=] {
+            require_not_freed(to, bytes);
+            memset(pointer_to(to), value, bytes);
+            return CUDA_SUCCESS;
+        });
+    });
+}
+
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    return api_call(__func__).run([&] {
+        if (!initialized())
+            return CUDA_ERROR_NOT_INITIALIZED;
+        const allocation *found = find_allocation(address);
+        if (!data || !found)
+            return CUDA_ERROR_INVALID_VALUE;
+        const bool pinned = found->device == ANY_DEVICE;
+        const object *entry =
+            find_object(pinned ? PINNED_MEMORY : DEVICE_MEMORY, pointer_to(found->begin));
+        switch (attribute) {
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+            *static_cast<unsigned *>(data) = pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            return CUDA_SUCCESS;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+            *static_cast<int *>(data) = entry->owner->device;
+            return CUDA_SUCCESS;
+        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+            *static_cast<CUdeviceptr *>(data) = found->begin;
+            return CUDA_SUCCESS;
+        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+            *static_cast<size_t *>(data) = found->end - found->begin;
+            return CUDA_SUCCESS;
+        default:
+            broken("pointer attribute %d is not simulated", attribute);
+        }
+    });
+}

@@ -1,0 +1,75 @@
+/* What the driver stand-in offers to the stand-ins of the libraries. */
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+
+namespace gpusim
+{
+
+/* Prints a line that starts with "gpusim:", and aborts. */
+[[noreturn]] void broken(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+long long setting(const char *variable, long long otherwise);
+int capability();
+
+/* Every entry point opens with one of these. It holds the simulator's one lock, and counts and
+ * traces the call. */
+class api_call
+{
+  public:
+    explicit api_call(const char *symbol);
+
+    /* Runs the body, unless a failure is injected. A call that waits or releases does its work
+     * even so, which leaves a caller that handles the failure with nothing to leak. */
+    template <typename Body> auto run(Body body) const -> decltype(body())
+    {
+        using status = decltype(body());
+        if (!failure)
+            return body();
+        if (completes)
+            body();
+        return static_cast<status>(failure);
+    }
+
+    [[nodiscard]] int injected() const
+    {
+        return failure;
+    }
+
+  private:
+    std::unique_lock<std::recursive_mutex> lock;
+    int failure = 0;
+    bool completes = false;
+};
+
+/* Work on a stream. Device memory is accessible while it runs. A result other than success is a
+ * fault, and sticks to the context. */
+using work = std::function<CUresult()>;
+
+/* Defers the work, or adds it to the graph that the stream is capturing. */
+CUresult submit(CUstream handle, work job);
+
+/* Aborts unless the bytes lie in one live allocation that the device can reach. */
+void require_device_memory(const char *what, const void *address, size_t bytes, int device);
+bool is_device_address(const void *address);
+
+/* The device of the calling thread's context. With none it aborts: a real library would quietly
+ * take device 0. */
+int current_device(const char *caller);
+
+/* A library's handle belongs to the current context, and making one allocates. */
+CUresult open_handle(const char *kind, const void *handle);
+void close_handle(const char *kind, const void *handle);
+
+/* Aborts unless the handle is alive and its context is current. Returns its device. */
+int use_handle(const char *kind, const void *handle);
+
+/* Descriptors belong to no context, and only count toward gpusim_live. */
+void count_descriptors(int change);
+
+} // namespace gpusim

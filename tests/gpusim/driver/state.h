@@ -1,0 +1,150 @@
+/* The objects of the driver stand-in. The lock that api_call holds guards all of them. */
+#pragma once
+
+#include "driver/services.h"
+#include "kernels/launch.h"
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace gpusim
+{
+
+struct stream;
+
+/* The moment at which a stream has finished its first `count` operations. */
+struct stream_point {
+    std::shared_ptr<stream> queue;
+    uint64_t count = 0;
+};
+
+struct operation {
+    work job;
+    std::vector<stream_point> after;
+};
+
+struct capture {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    std::thread::id thread;
+    const stream *origin = nullptr;
+    std::vector<work> nodes;
+    bool invalidated = false;
+    bool ended = false;
+};
+
+struct context;
+
+struct stream : std::enable_shared_from_this<stream> {
+    context *owner = nullptr;
+    bool blocking = true; /* it synchronizes with the legacy stream */
+    bool destroyed = false;
+    std::deque<operation> pending;
+    uint64_t finished = 0;
+    uint64_t polled = 0; /* the operations submitted when cuStreamQuery last said "not ready" */
+    std::shared_ptr<capture> capturing;
+    std::set<size_t> ancestors; /* the captured nodes that its next one follows */
+};
+
+/* A device's primary context. */
+struct context {
+    int device = 0;
+    int references = 0;
+    CUresult fault = CUDA_SUCCESS;
+    size_t allocated = 0;
+    std::shared_ptr<stream> legacy;
+    std::map<std::thread::id, std::shared_ptr<stream>> per_thread;
+    std::vector<std::shared_ptr<stream>> streams; /* with destroyed ones that still have work */
+};
+
+/* Never destroyed, since a program may call the driver while it exits. */
+template <typename T> T &immortal()
+{
+    static T *const instance = new T;
+    return *instance;
+}
+
+/* calls.cpp */
+std::unique_lock<std::recursive_mutex> lock_simulator();
+int injected_failure(const std::string &name);
+void warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* objects.cpp: what a context owns, by handle. `kind` names it in reports. */
+struct object {
+    std::string kind;
+    context *owner = nullptr;
+    std::shared_ptr<void> data;
+};
+void add_object(const void *handle, object entry);
+const object *find_object(const char *kind, const void *handle);
+/* Aborts on a handle that is not null and not alive, with which the real driver may do anything. */
+const object *live_object(const char *kind, const void *handle);
+void remove_object(const void *handle);
+long count_objects();
+void release_objects(const context &owner);
+
+template <typename T> std::shared_ptr<T> lookup(const char *kind, const void *handle)
+{
+    const object *entry = live_object(kind, handle);
+    return entry ? std::static_pointer_cast<T>(entry->data) : nullptr;
+}
+
+template <typename Handle, typename T>
+Handle publish(const char *kind, context &owner, const std::shared_ptr<T> &data)
+{
+    add_object(data.get(), {kind, &owner, data});
+    return reinterpret_cast<Handle>(data.get());
+}
+
+/* device.cpp */
+bool initialized();
+size_t total_memory();
+std::deque<context> &contexts();
+CUresult current_context(context *&current);
+
+/* The body of an entry point that needs a current context which has not faulted. */
+template <typename Body> CUresult in_context(const char *symbol, Body body)
+{
+    return api_call(symbol).run([&]() -> CUresult {
+        context *current = nullptr;
+        const CUresult status = current_context(current);
+        return status ? status : body(*current);
+    });
+}
+
+/* The body of an entry point that destroys an object. After a fault it fails, as on a GPU. */
+template <typename Body>
+CUresult destroying(const char *symbol, const char *kind, const void *handle, Body body)
+{
+    return in_context(symbol, [&](context &) {
+        const object *entry = live_object(kind, handle);
+        if (!entry)
+            return CUDA_ERROR_INVALID_HANDLE;
+        body(*entry);
+        remove_object(handle);
+        return CUDA_SUCCESS;
+    });
+}
+
+/* memory.cpp */
+void expose_device_memory(bool exposed);
+memory_map device_memory_map();
+
+/* stream.cpp */
+std::shared_ptr<stream> add_stream(context &owner, bool blocking);
+CUresult resolve_stream(context &current, CUstream handle, stream *&resolved);
+CUresult enqueue(stream &queue, work job, std::vector<stream_point> after = {});
+stream_point tail_of(stream &queue);
+void run_until(const stream_point &point);
+void run_everything(context &owner);
+
+/* graph.cpp: these return an error, and invalidate the captures concerned, if a rule is broken. */
+CUresult check_unsafe_call();
+CUresult check_legacy_use(const stream &queue);
+CUresult invalidate(capture &sequence, CUresult reason);
+
+} // namespace gpusim

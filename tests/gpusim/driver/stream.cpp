@@ -1,0 +1,312 @@
+/* Streams and events. Work runs as late as the rules allow: when something waits for it. */
+#include "driver/state.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace gpusim
+{
+namespace
+{
+
+constexpr const char *STREAM = "stream";
+constexpr const char *EVENT = "event";
+
+using moment = std::chrono::steady_clock::time_point;
+
+/* An event holds what its last cuEventRecord captured. */
+struct event {
+    context *owner = nullptr;
+    bool timed = false;
+    stream_point point;
+    std::shared_ptr<moment> time;
+    std::shared_ptr<capture> captured;
+    std::set<size_t> ancestors;
+};
+
+bool reached(const stream_point &point)
+{
+    return !point.queue || point.queue->finished >= point.count;
+}
+
+void advance(const stream_point &point)
+{
+    while (!reached(point)) {
+        stream &queue = *point.queue;
+        const operation next = std::move(queue.pending.front());
+        queue.pending.pop_front();
+        for (const stream_point &earlier : next.after)
+            advance(earlier);
+        if (next.job && !queue.owner->fault)
+            queue.owner->fault = next.job();
+        queue.finished++;
+    }
+}
+
+/* The legacy stream waits for every blocking stream, and they wait for it. */
+void add_implicit_dependencies(const stream &queue, std::vector<stream_point> &after)
+{
+    const auto &legacy = queue.owner->legacy;
+    for (const auto &other : queue.owner->streams) {
+        const bool with_legacy = (other == legacy) != (&queue == legacy.get());
+        if (with_legacy && queue.blocking && other->blocking && !other->pending.empty())
+            after.push_back(tail_of(*other));
+    }
+}
+
+/* The point that the host waits for, if it may wait. */
+CUresult host_wait_point(context &current, CUstream handle, stream_point &point)
+{
+    stream *queue = nullptr;
+    if (const CUresult status = resolve_stream(current, handle, queue))
+        return status;
+    if (queue->capturing)
+        return invalidate(*queue->capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    if (const CUresult status = check_unsafe_call())
+        return status;
+    if (const CUresult status = check_legacy_use(*queue))
+        return status;
+    std::vector<stream_point> after;
+    if (queue == current.legacy.get())
+        add_implicit_dependencies(*queue, after);
+    if (!after.empty())
+        enqueue(*queue, nullptr);
+    point = tail_of(*queue);
+    return CUDA_SUCCESS;
+}
+
+CUresult wait_in_capture(stream &queue, const event &awaited)
+{
+    if (!awaited.captured) {
+        return awaited.point.queue
+                   ? invalidate(*queue.capturing, CUDA_ERROR_STREAM_CAPTURE_ISOLATION)
+                   : CUDA_SUCCESS;
+    }
+    if (awaited.captured->ended)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (&queue == queue.owner->legacy.get())
+        return invalidate(*awaited.captured, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    if (queue.capturing && queue.capturing != awaited.captured)
+        return invalidate(*queue.capturing, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+    queue.capturing = awaited.captured;
+    queue.ancestors.insert(awaited.ancestors.begin(), awaited.ancestors.end());
+    return CUDA_SUCCESS;
+}
+
+} // namespace
+
+std::shared_ptr<stream> add_stream(context &owner, bool blocking)
+{
+    auto &streams = owner.streams;
+    const auto spent = [](const auto &queue) { return queue->destroyed && queue->pending.empty(); };
+    streams.erase(std::remove_if(streams.begin(), streams.end(), spent), streams.end());
+
+    auto created = std::make_shared<stream>();
+    created->owner = &owner;
+    created->blocking = blocking;
+    streams.push_back(created);
+    return created;
+}
+
+CUresult resolve_stream(context &current, CUstream handle, stream *&resolved)
+{
+    if (!handle || handle == CU_STREAM_LEGACY) {
+        resolved = current.legacy.get();
+    } else if (handle == CU_STREAM_PER_THREAD) {
+        auto &own = current.per_thread[std::this_thread::get_id()];
+        if (!own)
+            own = add_stream(current, true);
+        resolved = own.get();
+    } else {
+        resolved = lookup<stream>(STREAM, handle).get();
+    }
+    return resolved->owner == &current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+stream_point tail_of(stream &queue)
+{
+    return {queue.shared_from_this(), queue.finished + queue.pending.size()};
+}
+
+CUresult enqueue(stream &queue, work job, std::vector<stream_point> after)
+{
+    if (capture *sequence = queue.capturing.get()) {
+        if (sequence->invalidated)
+            return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+        queue.ancestors.insert(sequence->nodes.size());
+        sequence->nodes.push_back(std::move(job));
+        return CUDA_SUCCESS;
+    }
+    if (const CUresult status = check_legacy_use(queue))
+        return status;
+    add_implicit_dependencies(queue, after);
+    queue.pending.push_back({std::move(job), std::move(after)});
+    return CUDA_SUCCESS;
+}
+
+CUresult submit(CUstream handle, work job)
+{
+    context *current = nullptr;
+    stream *queue = nullptr;
+    CUresult status = current_context(current);
+    if (!status)
+        status = resolve_stream(*current, handle, queue);
+    return status ? status : enqueue(*queue, std::move(job));
+}
+
+void run_until(const stream_point &point)
+{
+    if (reached(point))
+        return;
+    expose_device_memory(true);
+    advance(point);
+    expose_device_memory(false);
+}
+
+void run_everything(context &owner)
+{
+    for (const auto &queue : owner.streams)
+        run_until(tail_of(*queue));
+}
+
+} // namespace gpusim
+
+using namespace gpusim;
+
+CUresult cuStreamCreate(CUstream *handle, unsigned flags)
+{
+    return in_context(__func__, [&](context &current) {
+        if (!handle || flags > CU_STREAM_NON_BLOCKING)
+            return CUDA_ERROR_INVALID_VALUE;
+        const auto created = add_stream(current, flags != CU_STREAM_NON_BLOCKING);
+        *handle = publish<CUstream>(STREAM, current, created);
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuStreamDestroy(CUstream handle)
+{
+    return destroying(__func__, STREAM, handle, [](const object &entry) {
+        auto &queue = *static_cast<stream *>(entry.data.get());
+        if (queue.capturing)
+            broken("a stream is destroyed while it captures");
+        queue.destroyed = true;
+    });
+}
+
+CUresult cuStreamSynchronize(CUstream handle)
+{
+    return in_context(__func__, [&](context &current) {
+        stream_point point;
+        if (const CUresult status = host_wait_point(current, handle, point))
+            return status;
+        run_until(point);
+        return current.fault;
+    });
+}
+
+/* The first query finds work unfinished. The second finishes it, so that polling ends. */
+CUresult cuStreamQuery(CUstream handle)
+{
+    return in_context(__func__, [&](context &current) {
+        stream_point point;
+        if (const CUresult status = host_wait_point(current, handle, point))
+            return status;
+        if (!reached(point) && point.queue->polled <= point.queue->finished) {
+            point.queue->polled = point.count;
+            return CUDA_ERROR_NOT_READY;
+        }
+        run_until(point);
+        return current.fault;
+    });
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags)
+{
+    return in_context(__func__, [&](context &current) {
+        const auto awaited = lookup<event>(EVENT, event_handle);
+        stream *queue = nullptr;
+        if (!awaited || resolve_stream(current, handle, queue))
+            return CUDA_ERROR_INVALID_HANDLE;
+        if (flags)
+            broken("the flags of cuStreamWaitEvent are not simulated");
+        if (queue->capturing || awaited->captured)
+            return wait_in_capture(*queue, *awaited);
+        return enqueue(*queue, nullptr, {awaited->point});
+    });
+}
+
+CUresult cuEventCreate(CUevent *handle, unsigned flags)
+{
+    return in_context(__func__, [&](context &current) {
+        if (!handle || (flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)))
+            return CUDA_ERROR_INVALID_VALUE;
+        const auto created = std::make_shared<event>();
+        created->owner = &current;
+        created->timed = !(flags & CU_EVENT_DISABLE_TIMING);
+        *handle = publish<CUevent>(EVENT, current, created);
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream stream_handle)
+{
+    return in_context(__func__, [&](context &current) {
+        const auto marker = lookup<event>(EVENT, handle);
+        stream *queue = nullptr;
+        if (!marker || marker->owner != &current || resolve_stream(current, stream_handle, queue))
+            return CUDA_ERROR_INVALID_HANDLE;
+        marker->captured = queue->capturing;
+        marker->ancestors = queue->ancestors;
+        if (queue->capturing)
+            return queue->capturing->invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+                                                 : CUDA_SUCCESS;
+        marker->time = std::make_shared<moment>();
+        const CUresult status = enqueue(*queue, [time = marker->time] {
+            *time = std::chrono::steady_clock::now();
+            return CUDA_SUCCESS;
+        });
+        marker->point = tail_of(*queue);
+        return status;
+    });
+}
+
+CUresult cuEventSynchronize(CUevent handle)
+{
+    return in_context(__func__, [&](context &) {
+        const auto marker = lookup<event>(EVENT, handle);
+        if (!marker)
+            return CUDA_ERROR_INVALID_HANDLE;
+        if (marker->captured)
+            return invalidate(*marker->captured, CUDA_ERROR_CAPTURED_EVENT);
+        if (const CUresult status = check_unsafe_call())
+            return status;
+        run_until(marker->point);
+        return marker->owner->fault;
+    });
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start_handle, CUevent end_handle)
+{
+    return in_context(__func__, [&](context &) {
+        const auto start = lookup<event>(EVENT, start_handle);
+        const auto end = lookup<event>(EVENT, end_handle);
+        if (!milliseconds)
+            return CUDA_ERROR_INVALID_VALUE;
+        for (const auto &marker : {start, end}) {
+            if (marker && marker->captured)
+                return invalidate(*marker->captured, CUDA_ERROR_CAPTURED_EVENT);
+            if (!marker || !marker->timed || !marker->time)
+                return CUDA_ERROR_INVALID_HANDLE;
+        }
+        if (!reached(start->point) || !reached(end->point))
+            return CUDA_ERROR_NOT_READY;
+        *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuEventDestroy(CUevent handle)
+{
+    return destroying(__func__, EVENT, handle, [](const object &) {});
+}

@@ -1,0 +1,282 @@
+/* Checks every load and store of a kernel: its bounds, its alignment, and races in shared memory.
+ *
+ * Kernels are compiled with -fsanitize=thread,alignment,bounds only for the calls that this puts
+ * before each access. This file answers those calls, and no sanitizer's library is linked. */
+#include "kernels/block.h"
+#include "kernels/intrinsics.h"
+
+#include <cuda.h>
+
+#include <cstring>
+#include <dlfcn.h>
+#include <fstream>
+#include <link.h>
+#include <vector>
+
+extern "C" const char __ehdr_start[], _end[]; // NOLINT: the linker's names for this library's ends
+
+namespace gpusim
+{
+namespace
+{
+
+constexpr size_t SLOT_BYTES = 65536; /* the alignment that shim.h gives to shared arrays */
+constexpr int POISON = 0xff;
+
+/* Atomics race with stores but not with each other, as loads do. */
+enum class access : uint8_t {
+    load,
+    store,
+    atomic
+};
+
+/* Who made an access: a thread, several threads of one warp, or several warps. */
+constexpr unsigned SOME_OF_WARP = MOST_THREADS;
+constexpr unsigned SOME_OF_BLOCK = 2 * MOST_THREADS;
+
+struct mark {
+    uint64_t time : 52;
+    uint64_t who : 12;
+};
+
+struct cell {
+    mark stored;
+    mark loaded;
+};
+
+struct shared_array {
+    size_t bytes = 0;
+    unsigned cell_shift = 4; /* a cell is as large as the smallest access so far */
+    std::vector<cell> cells;
+};
+
+shared_array *slots; /* one for each SLOT_BYTES of this library */
+uintptr_t first_shared = UINTPTR_MAX;
+
+uintptr_t library_base()
+{
+    return reinterpret_cast<uintptr_t>(__ehdr_start);
+}
+
+size_t library_bytes()
+{
+    return reinterpret_cast<uintptr_t>(_end) - library_base();
+}
+
+const char *verb(access kind)
+{
+    return kind == access::load ? "load" : kind == access::store ? "store" : "atomic";
+}
+
+bool in_my_warp(unsigned who)
+{
+    return who < SOME_OF_BLOCK && who % MOST_THREADS / WARP_SIZE == running.thread / WARP_SIZE;
+}
+
+bool is_ordered(mark earlier)
+{
+    return earlier.time < running.last_barrier || earlier.who == running.thread ||
+           (in_my_warp(earlier.who) &&
+            earlier.time < running.last_warp_barrier[running.thread / WARP_SIZE]);
+}
+
+[[noreturn]] void report_race(access kind, size_t offset, const char *other)
+{
+    kernel_broken("missing barrier: a %s at byte %zu of a shared array races with another "
+                  "thread's %s",
+                  verb(kind), offset, other);
+}
+
+void split_cells(shared_array &array)
+{
+    std::vector<cell> halves(array.cells.size() * 2);
+    for (size_t i = 0; i < halves.size(); i++)
+        halves[i] = array.cells[i / 2];
+    array.cells = std::move(halves);
+    array.cell_shift--;
+}
+
+void check_shared(shared_array &array, char *address, size_t offset, size_t bytes, access kind)
+{
+    if (offset + bytes > array.bytes)
+        kernel_broken("overrun: a %s of %zu bytes is outside its shared array", verb(kind), bytes);
+    while ((offset | bytes) & ((1U << array.cell_shift) - 1))
+        split_cells(array);
+
+    const size_t step = size_t{1} << array.cell_shift;
+    for (size_t done = 0; done < bytes; done += step) {
+        cell &history = array.cells[(offset + done) >> array.cell_shift];
+        if (!is_ordered(history.stored))
+            report_race(kind, offset + done, "store");
+        mark next = {running.now, running.thread};
+        if (kind == access::store) {
+            if (!is_ordered(history.loaded))
+                report_race(kind, offset + done, "load");
+            history.stored = next;
+            continue;
+        }
+        if (history.stored.time < running.started && history.loaded.time < running.started)
+            memset(address + done, POISON, step);
+        if (!is_ordered(history.loaded))
+            next.who = in_my_warp(history.loaded.who) ? SOME_OF_WARP + next.who : SOME_OF_BLOCK;
+        history.loaded = next;
+    }
+}
+
+__attribute__((noinline)) void explain_global(const allocation *owner, uintptr_t address,
+                                              size_t bytes, access kind)
+{
+    if (!owner)
+        kernel_broken("a %s at %#zx is in no live allocation", verb(kind), address);
+    if (address < owner->begin || address + bytes > owner->end)
+        kernel_broken("overrun: a %s of %zu bytes at byte %td of an allocation of %zu", verb(kind),
+                      bytes, static_cast<ptrdiff_t>(address - owner->begin),
+                      owner->end - owner->begin);
+    if (owner->device != running.request.device && owner->device != ANY_DEVICE)
+        kernel_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a %s in the memory of device %d", verb(kind),
+                     owner->device);
+    /* Loading what no recent kernel has written, such as weights, is the point of overlapping. */
+    const bool in_flux = owner->written_by && owner->written_by + 1 >= running.launch_number;
+    if (running.too_early[running.thread] && (kind != access::load || in_flux))
+        kernel_broken("a %s comes before cudaGridDependencySynchronize", verb(kind));
+}
+
+inline void check_global(allocation *owner, uintptr_t address, size_t bytes, access kind)
+{
+    if (!owner || address < owner->begin || address + bytes > owner->end ||
+        owner->device != running.request.device || running.too_early[running.thread])
+        explain_global(owner, address, bytes, kind);
+    if (kind != access::load)
+        owner->written_by = running.launch_number; // NOLINT(*NullDereference): it has aborted
+}
+
+__attribute__((noinline)) void check_elsewhere(const void *pointer, size_t bytes, access kind)
+{
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    const size_t offset = address - library_base();
+    if (offset < library_bytes()) {
+        shared_array &array = slots[offset / SLOT_BYTES];
+        if (array.bytes)
+            check_shared(array, static_cast<char *>(const_cast<void *>(pointer)),
+                         offset % SLOT_BYTES, bytes, kind);
+        else if (kind != access::load || offset + SLOT_BYTES / 64 >= first_shared)
+            kernel_broken("overrun: a %s is outside every shared array", verb(kind));
+    } else if (allocation *pinned = running.request.memory.find_pinned(address)) {
+        check_global(pinned, address, bytes, kind);
+    } else {
+        kernel_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a %s at %p, which is not device or pinned memory",
+                     verb(kind), pointer);
+    }
+}
+
+inline void check(const void *pointer, size_t bytes, access kind)
+{
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    if (address - running.local_memory < running.local_bytes)
+        return;
+    const memory_map &memory = running.request.memory;
+    if (address - memory.base < DEVICE_SPACE_BYTES)
+        check_global(memory.owners[(address - memory.base) / GRANULE_BYTES], address, bytes, kind);
+    else
+        check_elsewhere(pointer, bytes, kind);
+}
+
+template <typename T> std::vector<T> read_array(std::ifstream &file, size_t offset, size_t bytes)
+{
+    std::vector<T> items(bytes / sizeof(T));
+    file.seekg(static_cast<std::streamoff>(offset));
+    if (!file.read(reinterpret_cast<char *>(items.data()), static_cast<std::streamsize>(bytes)))
+        kernel_broken("cannot read the symbols of the kernels' library");
+    return items;
+}
+
+struct source_location {
+    const char *file;
+    uint32_t line;
+    uint32_t column;
+};
+
+} // namespace
+
+/* The symbol table has each shared array's size: it is a function's static, alone in a slot. */
+void find_static_memory()
+{
+    Dl_info self = {};
+    dladdr(__ehdr_start, &self);
+    std::ifstream file(self.dli_fname, std::ios::binary);
+    const auto header = read_array<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr)).front();
+    const auto sections =
+        read_array<Elf64_Shdr>(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+    slots = new shared_array[library_bytes() / SLOT_BYTES + 1];
+
+    for (const Elf64_Shdr &table : sections) {
+        if (table.sh_type != SHT_SYMTAB)
+            continue;
+        const Elf64_Shdr &strings = sections[table.sh_link];
+        const auto names = read_array<char>(file, strings.sh_offset, strings.sh_size);
+        for (const Elf64_Sym &symbol :
+             read_array<Elf64_Sym>(file, table.sh_offset, table.sh_size)) {
+            if (symbol.st_shndx >= sections.size() || symbol.st_value % SLOT_BYTES ||
+                sections[symbol.st_shndx].sh_type != SHT_NOBITS ||
+                strncmp(&names[symbol.st_name], "_ZZ", 3) != 0)
+                continue;
+            shared_array &array = slots[symbol.st_value / SLOT_BYTES];
+            array.bytes = symbol.st_size;
+            array.cells.resize((array.bytes >> array.cell_shift) + 1);
+            first_shared = std::min<uintptr_t>(first_shared, symbol.st_value);
+        }
+    }
+}
+
+void check_atomic(const void *address, size_t bytes)
+{
+    check(address, bytes, access::atomic);
+}
+
+} // namespace gpusim
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
+extern "C" {
+
+#define HOOK(name, bytes, kind)                              \
+    void __tsan_##name(const void *address)                  \
+    {                                                        \
+        gpusim::check(address, bytes, gpusim::access::kind); \
+    }
+#define HOOKS(bytes)               \
+    HOOK(read##bytes, bytes, load) \
+    HOOK(write##bytes, bytes, store)
+
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
+
+void __tsan_read_range(const void *address, size_t bytes)
+{
+    gpusim::check(address, bytes, gpusim::access::load);
+}
+
+void __tsan_write_range(const void *address, size_t bytes)
+{
+    gpusim::check(address, bytes, gpusim::access::store);
+}
+
+void __tsan_init()
+{
+}
+
+void __ubsan_handle_type_mismatch_v1(const gpusim::source_location *where, const void *address)
+{
+    gpusim::kernel_fault(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned access to %p at %s:%u", address,
+                         where->file, where->line);
+}
+
+void __ubsan_handle_out_of_bounds(const gpusim::source_location *where, intptr_t index)
+{
+    gpusim::kernel_broken("overrun: index %td is outside its array at %s:%u", index, where->file,
+                          where->line);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)

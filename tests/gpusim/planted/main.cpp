@@ -1,0 +1,247 @@
+/* Programs that each make one mistake on request: `planted NAME right|wrong`.
+ * Each doubles an array. It exits with 0, or prints the failed call or "wrong answer". */
+#include "gpusim.h"
+#include "planted/parameters.h"
+
+#include <cuda.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace
+{
+
+constexpr int COUNT = 200;
+constexpr size_t BYTES = COUNT * sizeof(float);
+constexpr unsigned THREADS = 64;
+
+void expect(bool holds, const char *complaint)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "%s\n", complaint);
+    _Exit(1);
+}
+
+void check(CUresult status)
+{
+    const char *name = "an unknown error";
+    if (status)
+        cuGetErrorName(status, &name);
+    expect(!status, name);
+}
+
+float *floats_at(CUdeviceptr address)
+{
+    return reinterpret_cast<float *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+struct program {
+    bool wrong = false;
+    CUmodule module = nullptr;
+    CUstream stream = nullptr;
+    CUdeviceptr in = 0;
+    CUdeviceptr out = 0;
+    float *host = nullptr; /* pinned */
+};
+
+void upload(const program &p)
+{
+    for (int i = 0; i < COUNT; i++)
+        p.host[i] = static_cast<float>(i);
+    check(cuMemcpyHtoDAsync(p.in, p.host, BYTES, p.stream));
+}
+
+void launch(const program &p, const char *name = "overrun", bool wrong = false,
+            unsigned threads = THREADS)
+{
+    CUfunction function = nullptr;
+    check(cuModuleGetFunction(&function, p.module, name));
+    planted_parameters parameters = {floats_at(p.in), floats_at(p.out), COUNT, wrong};
+    void *argument = &parameters;
+    CUlaunchAttribute overlap = {};
+    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    overlap.value.programmaticStreamSerializationAllowed = strcmp(name, "early_store") == 0;
+    const unsigned blocks = (COUNT + threads - 1) / threads;
+    const CUlaunchConfig config = {blocks, 1, 1, threads, 1, 1, 0, p.stream, &overlap, 1};
+    check(cuLaunchKernelEx(&config, function, &argument, nullptr));
+}
+
+void download(const program &p)
+{
+    check(cuMemcpyDtoHAsync(p.host, p.out, BYTES, p.stream));
+    check(cuStreamSynchronize(p.stream));
+}
+
+void missing_synchronization(program &p)
+{
+    launch(p);
+    check(cuMemcpyDtoHAsync(p.host, p.out, BYTES, p.stream));
+    if (!p.wrong)
+        check(cuStreamSynchronize(p.stream));
+}
+
+void missing_stream_wait(program &p)
+{
+    program other = p;
+    CUevent done = nullptr;
+    check(cuStreamCreate(&other.stream, CU_STREAM_NON_BLOCKING));
+    check(cuEventCreate(&done, CU_EVENT_DISABLE_TIMING));
+    launch(p);
+    check(cuEventRecord(done, p.stream));
+    if (!p.wrong)
+        check(cuStreamWaitEvent(other.stream, done, 0));
+    download(other);
+    check(cuEventDestroy(done));
+    check(cuStreamDestroy(other.stream));
+}
+
+void reused_staging(program &p)
+{
+    if (!p.wrong)
+        check(cuStreamSynchronize(p.stream));
+    memset(p.host, 0, BYTES);
+    launch(p);
+    download(p);
+}
+
+void host_read(program &p)
+{
+    launch(p);
+    download(p);
+    if (p.wrong)
+        p.host[0] = *floats_at(p.out);
+}
+
+void pageable_argument(program &p)
+{
+    std::vector<float> pageable(COUNT);
+    program direct = p;
+    direct.out = reinterpret_cast<CUdeviceptr>(p.wrong ? pageable.data() : p.host);
+    launch(direct);
+    const CUresult status = cuStreamSynchronize(p.stream);
+    expect(cuMemsetD8Async(p.out, 0, BYTES, p.stream) == status, "the fault did not stick");
+    check(status);
+    check(cuStreamSynchronize(p.stream));
+}
+
+void early_free(program &p)
+{
+    launch(p);
+    if (!p.wrong)
+        check(cuStreamSynchronize(p.stream));
+    check(cuMemFree(p.in));
+    check(cuMemAlloc(&p.in, BYTES));
+    download(p);
+}
+
+void too_many_threads(program &p)
+{
+    launch(p, "overrun", false, p.wrong ? 2 * THREADS : THREADS);
+    download(p);
+}
+
+void leak(program &p)
+{
+    CUdeviceptr spare = 0;
+    check(cuMemAlloc(&spare, BYTES));
+    if (!p.wrong)
+        check(cuMemFree(spare));
+    launch(p);
+    download(p);
+}
+
+void allocation_in_capture(program &p)
+{
+    CUdeviceptr spare = 0;
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    if (!p.wrong)
+        check(cuMemAlloc(&spare, BYTES));
+    check(cuStreamBeginCapture(p.stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    if (p.wrong)
+        expect(cuMemAlloc(&spare, BYTES) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "it allocated");
+    else
+        launch(p);
+    check(cuStreamEndCapture(p.stream, &graph));
+    check(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    check(cuGraphDestroy(graph));
+    check(cuGraphLaunch(executable, p.stream));
+    check(cuGraphExecDestroy(executable));
+    download(p);
+    check(cuMemFree(spare));
+}
+
+void run(const std::string &name, bool wrong)
+{
+    const std::map<std::string, void (*)(program &)> programs = {
+        {"missing_synchronization", missing_synchronization},
+        {"missing_stream_wait", missing_stream_wait},
+        {"reused_staging", reused_staging},
+        {"host_read", host_read},
+        {"pageable_argument", pageable_argument},
+        {"early_free", early_free},
+        {"too_many_threads", too_many_threads},
+        {"leak", leak},
+        {"allocation_in_capture", allocation_in_capture},
+    };
+    alignas(8) const std::array<uint32_t, 4> empty_fatbin = {0xba55ed50, 0x00100001};
+    CUcontext context = nullptr;
+    program p;
+    p.wrong = wrong;
+    check(cuDevicePrimaryCtxRetain(&context, 0));
+    check(cuCtxPushCurrent(context));
+    check(cuModuleLoadData(&p.module, empty_fatbin.data()));
+    check(cuStreamCreate(&p.stream, CU_STREAM_NON_BLOCKING));
+    check(cuMemAlloc(&p.in, BYTES));
+    check(cuMemAlloc(&p.out, BYTES));
+    check(cuMemHostAlloc(reinterpret_cast<void **>(&p.host), BYTES, 0));
+
+    upload(p);
+    if (programs.count(name)) {
+        programs.at(name)(p);
+    } else {
+        launch(p, name.c_str(), wrong);
+        download(p);
+    }
+    for (int i = 0; i < COUNT; i++)
+        expect(p.host[i] == static_cast<float>(2 * i), "wrong answer");
+
+    check(cuMemFreeHost(p.host));
+    check(cuMemFree(p.in));
+    check(cuMemFree(p.out));
+    check(cuStreamDestroy(p.stream));
+    check(cuModuleUnload(p.module));
+    check(cuCtxPopCurrent(nullptr));
+    check(cuDevicePrimaryCtxRelease(0));
+}
+
+} // namespace
+
+/* "threads" runs the right form of some programs from several threads at once. */
+int main(int count, char **arguments) // NOLINT(bugprone-exception-escape)
+{
+    expect(count == 3, "usage: planted NAME right|wrong");
+    const std::string name = arguments[1];
+    check(cuInit(0));
+    if (name == "threads") {
+        std::vector<std::thread> threads;
+        for (const char *each : {"allocation_in_capture", "reused_tile", "leak", "reused_tile"})
+            threads.emplace_back([each] {
+                for (int i = 0; i < 20; i++)
+                    run(each, false);
+            });
+        for (std::thread &thread : threads)
+            thread.join();
+    } else {
+        run(name, strcmp(arguments[2], "wrong") == 0);
+    }
+    expect(gpusim_live() == 0, "objects are still alive");
+    return 0;
+}
