@@ -10,7 +10,7 @@ WERROR ?=
 WARNINGS := -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
-SYSTEM_LIBS := -pthread -lm
+SYSTEM_LIBS := -pthread -lm -ldl
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -18,10 +18,11 @@ SYSTEM_LIBS := -pthread -lm
 
 include core/build.mk
 include tools/cli/build.mk
+include tools/probe/build.mk
 include tests/build.mk
 include tools/lint.mk
 
-all: $(LIBRARIES) $(CLI) ## the library and the command line
+all: $(LIBRARIES) $(CLI) $(PROBE) ## the library and the command line
 
 # The targets below install what they lack, and then build in a second make, which sees it.
 # It uses all cores unless -j was given.

@@ -1,7 +1,8 @@
 # Formatters and linters, for `make lint` and `make format`.
 
 C_FILES = $(shell find include core tools tests -name '*.[ch]')
-TIDY_TARGETS := $(addprefix tidy/,$(CORE_SOURCES) $(CLI_SOURCES) $(wildcard tests/*/*.c))
+TIDY_TARGETS := $(addprefix tidy/,$(CORE_SOURCES) $(CLI_SOURCES) tools/probe/main.c \
+	$(filter-out tests/gpusim/%,$(wildcard tests/*/*.c)))
 TIDY = $(VENV)/clang-tidy --quiet $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests $(CLI_CPPFLAGS)
 
 .PHONY: lint-all lint-format lint-python format-all $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)

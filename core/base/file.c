@@ -7,9 +7,9 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,7 +78,8 @@ const char **file_matches(job *job, const char *folder, const char *pattern)
 
     glob_t found = {0};
     glob(job_format(job, "%s/%s", escaped, pattern), GLOB_BRACE, NULL, &found);
-    const char **paths = (const char **)arena_allocate(job->arena, (found.gl_pathc + 1) * sizeof *paths);
+    const char **paths =
+        (const char **)arena_allocate(job->arena, (found.gl_pathc + 1) * sizeof *paths);
     bool complete = paths;
     for (size_t i = 0; complete && i < found.gl_pathc; i++) {
         size_t size = strlen(found.gl_pathv[i]) + 1;

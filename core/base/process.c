@@ -31,7 +31,8 @@ static bool start(const process *process, int answer, int output, pid_t *child)
     bool failed = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ||
                   posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO) ||
                   posix_spawn_file_actions_adddup2(&actions, answer, ANSWER_DESCRIPTOR) ||
-                  posix_spawn(child, process->words[0], &actions, NULL, (char *const *)process->words, environ);
+                  posix_spawn(child, process->words[0], &actions, NULL,
+                              (char *const *)process->words, environ);
     posix_spawn_file_actions_destroy(&actions);
     return !failed;
 }
@@ -64,7 +65,8 @@ static void describe_end(process *process, bool ended, int status, int output)
         snprintf(how, sizeof how, "ended the process (%s)", strsignal(WTERMSIG(status)));
     else
         snprintf(how, sizeof how, "ended the process (exit status %d)", WEXITSTATUS(status));
-    snprintf(process->failure, sizeof process->failure, "%s%s%s", how, *last ? ", saying: " : "", last);
+    snprintf(process->failure, sizeof process->failure, "%s%s%s", how, *last ? ", saying: " : "",
+             last);
 }
 
 process_outcome process_run(process *process)
@@ -79,7 +81,8 @@ process_outcome process_run(process *process)
         if (!ended && kill(child, SIGKILL) == 0)
             await(child, 1, &status); /* one that is stuck in a driver may never end */
         bool whole = lseek(answer, 0, SEEK_END) == (off_t)process->answer_size &&
-                     pread(answer, process->answer, process->answer_size, 0) == (ssize_t)process->answer_size;
+                     pread(answer, process->answer, process->answer_size, 0) ==
+                         (ssize_t)process->answer_size;
         outcome = whole ? PROCESS_ANSWERED : PROCESS_FAILED;
         if (!whole)
             describe_end(process, ended, status, output);

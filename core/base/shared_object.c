@@ -47,7 +47,8 @@ static bool find_dynamic(const elf *elf, int64_t tag, uint64_t *value)
 static object_state examine(elf *elf, char *soname, size_t size)
 {
     const Elf64_Ehdr *header = &elf->header;
-    if (!read_at(elf, 0, &elf->header, sizeof *header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+    if (!read_at(elf, 0, &elf->header, sizeof *header) ||
+        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return OBJECT_DAMAGED;
     if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OWN_MACHINE)
         return OBJECT_FOREIGN;
@@ -66,7 +67,8 @@ static object_state examine(elf *elf, char *soname, size_t size)
     for (const Elf64_Phdr *s = elf->segments; s < end; s++) {
         uint64_t within = strings + name - s->p_vaddr;
         if (s->p_type == PT_LOAD && within < s->p_filesz)
-            read_at(elf, s->p_offset + within, soname, min64((int64_t)size - 1, (int64_t)(s->p_filesz - within)));
+            read_at(elf, s->p_offset + within, soname,
+                    min64((int64_t)size - 1, (int64_t)(s->p_filesz - within)));
     }
     return OBJECT_SOUND;
 }

@@ -1,5 +1,6 @@
 /* The CPU backend's tables. */
 #include "base/error.h"
+#include "base/log.h"
 #include "base/processor.h"
 #include "cpu/cpu.h"
 #include "cpu/provider.h"
@@ -45,6 +46,7 @@ static lyre_status open_device(int index, void **device, char *name, size_t name
     char processor[64];
     processor_name(processor, sizeof processor);
     snprintf(name, name_size, "%s (%s)", processor, levels[level]->name);
+    log_message(LYRE_LOG_DETAIL, "initialized the CPU backend: %s", name);
     *device = (void *)levels[level];
     return LYRE_OK;
 }

@@ -54,7 +54,7 @@ static void read_image(loading *loading)
     job *job = source->job;
     source->file = network_open(job, source->network, loading->path);
     if (!source->data_folder)
- source->data_folder = path_folder(job, loading->path);
+        source->data_folder = path_folder(job, loading->path);
     loading->size = source->file->size;
     loading->bytes = loading->image = block_allocate_sparse(loading->size);
     if (!loading->image)

@@ -34,17 +34,26 @@ static int index_of(const char *name)
     return index;
 }
 
-lyre_status backend_find(const char *name, const lyre_backend **found, lyre_error *error)
+const lyre_backend *backend_named(const char *name)
 {
     pthread_mutex_lock(&lock);
-    *found = !name || strcmp(name, "auto") == 0 ? &cpu_backend : backends[index_of(name)];
-    if (!*found) {
-        error_write(error, LYRE_ERROR_BACKEND, "there is no backend '%s'; expected auto", name);
-        for (int i = 0; backends[i]; i++)
-            error_append(error, "%s %s", backends[i + 1] ? "," : " or", backends[i]->name);
-    }
+    const lyre_backend *found = backends[index_of(name)];
     pthread_mutex_unlock(&lock);
-    return *found ? LYRE_OK : LYRE_ERROR_BACKEND;
+    return found;
+}
+
+void backends_list(lyre_error *error)
+{
+    pthread_mutex_lock(&lock);
+    for (int i = 0; backends[i]; i++)
+        if (!is_gpu_name(backends[i]->name))
+            error_append(error, ", %s", backends[i]->name);
+    pthread_mutex_unlock(&lock);
+}
+
+bool is_gpu_name(const char *name)
+{
+    return strcmp(name, "auto") == 0 || strcmp(name, "cuda") == 0 || strcmp(name, "cudnn") == 0;
 }
 
 static lyre_status check_version(uint32_t version, lyre_error *error)
@@ -88,7 +97,7 @@ static lyre_status copy_tables(const lyre_backend *given, registration *copy, ly
 static lyre_status add_backend(const lyre_backend *backend, lyre_error *error)
 {
     int index = index_of(backend->name);
-    if (backends[index] || strcmp(backend->name, "auto") == 0)
+    if (backends[index])
         return fail(error, LYRE_ERROR_ARGUMENT, "the name is taken");
     if (index == MAX_BACKENDS)
         return fail(error, LYRE_ERROR_LIMIT, "expected at most %d backends", MAX_BACKENDS);
@@ -98,15 +107,22 @@ static lyre_status add_backend(const lyre_backend *backend, lyre_error *error)
     return LYRE_OK;
 }
 
-lyre_status lyre_register_backend(const lyre_backend *backend, lyre_error *error)
+lyre_status backend_add(const lyre_backend *backend, lyre_error *error)
 {
-    if (!backend || !backend->name)
-        return fail(error, LYRE_ERROR_ARGUMENT,
-                    "lyre_register_backend needs a backend with a name");
     pthread_mutex_lock(&lock);
     lyre_status status = add_backend(backend, error);
     pthread_mutex_unlock(&lock);
     if (status)
         error_prepend(error, "cannot register the backend '%s': ", backend->name);
     return status;
+}
+
+lyre_status lyre_register_backend(const lyre_backend *backend, lyre_error *error)
+{
+    if (!backend || !backend->name)
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "lyre_register_backend needs a backend with a name");
+    if (is_gpu_name(backend->name))
+        return fail(error, LYRE_ERROR_ARGUMENT, "the backend name '%s' is reserved", backend->name);
+    return backend_add(backend, error);
 }

@@ -1,10 +1,18 @@
-/* The process's backends, by name. */
+/* The process's backends, by name. Their tables have every field that this library knows. */
 #ifndef LYRE_RUNTIME_BACKENDS_H
 #define LYRE_RUNTIME_BACKENDS_H
 
 #include <lyre/backend.h>
 
-/* NULL stands for "auto". The tables found have every field that this library knows. */
-lyre_status backend_find(const char *name, const lyre_backend **found, lyre_error *error);
+/* NULL if there is none yet. */
+const lyre_backend *backend_named(const char *name);
+
+lyre_status backend_add(const lyre_backend *backend, lyre_error *error);
+
+/* Appends the names, as ", cpu, ref". */
+void backends_list(lyre_error *error);
+
+/* These three names are the loader's. */
+bool is_gpu_name(const char *name);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/processor.h"
 #include "cpu/cpu.h"
-#include "runtime/backends.h"
+#include "runtime/loader.h"
 #include "runtime/sized.h"
 
 #include <stdlib.h>
@@ -30,15 +30,16 @@ static lyre_status check_options(lyre_session_options *options, lyre_error *erro
     return LYRE_OK;
 }
 
-static lyre_status choose_target(lyre_session *session, lyre_error *error)
+static lyre_status choose_target(lyre_session *session, selection *selected, lyre_error *error)
 {
     lyre_session_options *options = &session->options;
     target *target = &session->target;
-    const lyre_backend *backend;
-    TRY(backend_find(options->backend, &backend, error));
+    TRY(model_open_device(session->model, &cpu_backend, 0, &target->cpu, error));
+    TRY(select_backend(options->backend ? options->backend : "auto", options->device, selected,
+                       error));
+    const lyre_backend *backend = selected->backend;
     options->backend = backend->name;
     TRY(model_open_device(session->model, backend, options->device, &target->device, error));
-    TRY(model_open_device(session->model, &cpu_backend, 0, &target->cpu, error));
     target->threads = options->threads;
     target->precision = options->precision;
     if (target->device == target->cpu) {
@@ -49,13 +50,33 @@ static lyre_status choose_target(lyre_session *session, lyre_error *error)
     return LYRE_OK;
 }
 
+static void announce(lyre_session *session, const selection *selected)
+{
+    const device *device = session->target.device;
+    int threads = session->options.threads;
+    session->info = (lyre_session_info){.backend = device->backend->name,
+                                        .device = device->name,
+                                        .threads = threads,
+                                        .driver_version = selected->driver_version,
+                                        .cuda_version = selected->cuda_version,
+                                        .cudnn_version = selected->cudnn_version};
+    const char *joint = *selected->why ? "; " : "";
+    if (device == session->target.cpu)
+        log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s%s%s", device->name, threads,
+                    threads == 1 ? "" : "s", joint, selected->why);
+    else
+        log_message(LYRE_LOG_NOTICE, "%s: %s%s%s", device->backend->name, device->name, joint,
+                    selected->why);
+}
+
 static lyre_status start(lyre_session *session, const lyre_session_options *options,
                          lyre_error *error)
 {
     TRY(read_options(&session->options, sizeof session->options, options, "lyre_session_options",
                      error));
     TRY(check_options(&session->options, error));
-    TRY(choose_target(session, error));
+    selection selected;
+    TRY(choose_target(session, &selected, error));
 
     size_t inputs = session->network->input_count;
     size_t outputs = session->network->output_count;
@@ -70,14 +91,7 @@ static lyre_status start(lyre_session *session, const lyre_session_options *opti
     if (device->table->create_stream)
         TRY(device->table->create_stream(device->handle, &session->options, &session->stream,
                                          error));
-    int threads = session->options.threads;
-    session->info = (lyre_session_info){
-        .backend = device->backend->name, .device = device->name, .threads = threads};
-    if (device == session->target.cpu)
-        log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s", device->name, threads,
-                    threads == 1 ? "" : "s");
-    else
-        log_message(LYRE_LOG_NOTICE, "%s: %s", device->backend->name, device->name);
+    announce(session, &selected);
     return LYRE_OK;
 }
 

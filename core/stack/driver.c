@@ -70,16 +70,20 @@ static bool no_module(survey *s, choice *c)
         return false;
     char *kernel = (char *)text_of(s, "proc/sys/kernel/osrelease");
     kernel[strcspn(kernel, "\n")] = '\0';
-    const char *places = "{updates,updates/dkms,extra,extra/nvidia,kernel/drivers/video,kernel/nvidia*}/nvidia*.ko*";
+    const char *places =
+        "{updates,updates/dkms,extra,extra/nvidia,kernel/drivers/video,kernel/nvidia*}/nvidia*.ko*";
     const char *cause = "there is an NVIDIA GPU, but the driver's kernel module is not loaded";
-    if (exists(s, TEXT("lib/modules/*/%s", places)) && !exists(s, TEXT("lib/modules/%s/%s", kernel, places)))
-        REPORT(PROBLEM, "cuda", "module-for-other-kernel", TEXT("%s: it was not built for the running kernel, %s", cause, kernel),
+    if (exists(s, TEXT("lib/modules/*/%s", places)) &&
+        !exists(s, TEXT("lib/modules/%s/%s", kernel, places)))
+        REPORT(PROBLEM, "cuda", "module-for-other-kernel",
+               TEXT("%s: it was not built for the running kernel, %s", cause, kernel),
                "install this kernel's headers and run 'sudo dkms autoinstall'");
     else if (secure_boot_is_on(s))
         REPORT(PROBLEM, "cuda", "module-unsigned", TEXT("%s, and Secure Boot is on", cause),
                "install a signed module, or enroll its key with mokutil, and reboot");
     else
-        REPORT(PROBLEM, "cuda", "no-module", cause, "install NVIDIA's driver on the host and reboot, or run 'sudo modprobe nvidia'");
+        REPORT(PROBLEM, "cuda", "no-module", cause,
+               "install NVIDIA's driver on the host and reboot, or run 'sudo modprobe nvidia'");
     return true;
 }
 
@@ -101,12 +105,15 @@ static bool halves_differ(survey *s, choice *c, const copy *driver)
     const char *module = module_release(s);
     const char *library = driver_release(driver);
     bool compat = strstr(driver->real_path, "/compat/");
-    if (!*module || !*library || strcmp(module, library) == 0 || (compat && strverscmp(library, module) > 0))
+    if (!*module || !*library || strcmp(module, library) == 0 ||
+        (compat && strverscmp(library, module) > 0))
         return false;
-    const char *cause = TEXT("the kernel module is driver %s, but %s is %s", module, driver->path, library);
+    const char *cause =
+        TEXT("the kernel module is driver %s, but %s is %s", module, driver->path, library);
     if (in_container(s) || compat)
         REPORT(PROBLEM, "cuda", "driver-from-image", cause,
-               "remove that copy from the image, so that the container runtime's copy of the host's is used");
+               "remove that copy from the image, so that the container runtime's copy of the "
+               "host's is used");
     else
         REPORT(PROBLEM, "cuda", "driver-halves-differ", cause,
                "reboot to load the new module; if they still differ, keep only one driver package");
@@ -121,10 +128,13 @@ static bool node_refused(survey *s, choice *c)
             close(descriptor);
             continue;
         }
-        REPORT(PROBLEM, "cuda", "device-refused", TEXT("%s is there, but cannot be opened: %s", *node, strerror(errno)),
-               in_container(s) ? "recreate the container; to keep systemd from withdrawing its devices again, run "
-                                 "'nvidia-ctk system create-dev-char-symlinks --create-all' on the host"
-                               : "join the group that owns it, and log in again");
+        REPORT(
+            PROBLEM, "cuda", "device-refused",
+            TEXT("%s is there, but cannot be opened: %s", *node, strerror(errno)),
+            in_container(s)
+                ? "recreate the container; to keep systemd from withdrawing its devices again, run "
+                  "'nvidia-ctk system create-dev-char-symlinks --create-all' on the host"
+                : "join the group that owns it, and log in again");
         return true;
     }
     return false;
@@ -134,11 +144,17 @@ static bool known_status(survey *s, choice *c, const copy *driver, int status)
 {
     if (status == CUDA_COMPAT_NOT_SUPPORTED)
         REPORT(PROBLEM, "cuda", "compat-unsupported",
-               TEXT("%s is a forward-compatibility driver, which works only on data-centre GPUs", driver->path),
-               TEXT("update the host's driver from %s to %s or later, or use an image for an older CUDA", module_release(s), driver_release(driver)));
+               TEXT("%s is a forward-compatibility driver, which works only on data-centre GPUs",
+                    driver->path),
+               TEXT("update the host's driver from %s to %s or later, or use an image for an older "
+                    "CUDA",
+                    module_release(s), driver_release(driver)));
     else if (status == CUDA_SYSTEM_NOT_READY)
-        REPORT(PROBLEM, "cuda", "fabric-not-ready", "the GPUs are joined by NVSwitch, and Fabric Manager has not set them up",
-               TEXT("install nvidia-fabricmanager at the driver's version, %s, on the host, and start its service", module_release(s)));
+        REPORT(PROBLEM, "cuda", "fabric-not-ready",
+               "the GPUs are joined by NVSwitch, and Fabric Manager has not set them up",
+               TEXT("install nvidia-fabricmanager at the driver's version, %s, on the host, and "
+                    "start its service",
+                    module_release(s)));
     else
         return false;
     return true;
@@ -156,13 +172,18 @@ static void explain_status(survey *s, choice *c, const copy *driver, int status)
     if (masked(s, c, status))
         return;
     if (status == CUDA_NO_DEVICE)
-        REPORT(PROBLEM, "cuda", "no-gpu", "the NVIDIA driver sees no GPU", in_container(s) ? "start the container with '--gpus all'" : "");
+        REPORT(PROBLEM, "cuda", "no-gpu", "the NVIDIA driver sees no GPU",
+               in_container(s) ? "start the container with '--gpus all'" : "");
     else if (exists(s, "dev/nvidiactl") && !exists(s, "dev/nvidia-uvm"))
-        REPORT(PROBLEM, "cuda", "no-uvm", TEXT("/dev/nvidia-uvm is missing, so the driver fails with error %d", status),
-               "run 'nvidia-modprobe -c 0 -u' on the host; a container must then be given that device");
+        REPORT(PROBLEM, "cuda", "no-uvm",
+               TEXT("/dev/nvidia-uvm is missing, so the driver fails with error %d", status),
+               "run 'nvidia-modprobe -c 0 -u' on the host; a container must then be given that "
+               "device");
     else
-        REPORT(PROBLEM, "cuda", "driver-failed", TEXT("%s fails to start, with error %d", driver->path, status),
-               "after a suspend, run 'sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm'; otherwise see 'dmesg' and reboot");
+        REPORT(PROBLEM, "cuda", "driver-failed",
+               TEXT("%s fails to start, with error %d", driver->path, status),
+               "after a suspend, run 'sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm'; "
+               "otherwise see 'dmesg' and reboot");
 }
 
 static void explain_absence(survey *s, choice *c)
@@ -170,26 +191,34 @@ static void explain_absence(survey *s, choice *c)
     s->no_gpu = true;
     const copy *stub = s->copies[PART_DRIVER];
     if (stub)
-        REPORT(PROBLEM, "cuda", "stub-driver", TEXT("there is no NVIDIA driver: %s %s", stub->path, stub->unfit),
+        REPORT(PROBLEM, "cuda", "stub-driver",
+               TEXT("there is no NVIDIA driver: %s %s", stub->path, stub->unfit),
                "install NVIDIA's driver, and take that folder off the library path");
     else if (in_container(s) && s->copies[PART_NVML])
-        REPORT(PROBLEM, "cuda", "container-without-compute", "the container was given the GPU's management library, but not libcuda.so.1",
+        REPORT(PROBLEM, "cuda", "container-without-compute",
+               "the container was given the GPU's management library, but not libcuda.so.1",
                "start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility");
     else if (exists(s, "dev/dxg"))
-        REPORT(PROBLEM, "cuda", "no-windows-driver", "there is no NVIDIA driver in /usr/lib/wsl/lib",
+        REPORT(PROBLEM, "cuda", "no-windows-driver",
+               "there is no NVIDIA driver in /usr/lib/wsl/lib",
                "install NVIDIA's driver in Windows, not in WSL, and run 'wsl --shutdown'");
     else if (in_container(s))
-        REPORT(PROBLEM, "cuda", "container-without-gpu", "there is no NVIDIA driver (libcuda.so.1) in this container",
-               "if the host has a GPU, install the NVIDIA Container Toolkit and start the container with '--gpus all'");
+        REPORT(PROBLEM, "cuda", "container-without-gpu",
+               "there is no NVIDIA driver (libcuda.so.1) in this container",
+               "if the host has a GPU, install the NVIDIA Container Toolkit and start the "
+               "container with '--gpus all'");
     else if (!no_module(s, c))
         REPORT(PROBLEM, "cuda", "no-driver", "there is no NVIDIA driver (libcuda.so.1)",
-               TEXT("if this machine has an NVIDIA GPU, install driver %s or later", pairing_cuda(INT32_MAX)->oldest_driver));
+               TEXT("if this machine has an NVIDIA GPU, install driver %s or later",
+                    pairing_cuda(INT32_MAX)->oldest_driver));
 }
 
 static void explain_failure(survey *s, choice *c, const copy *driver)
 {
     if (driver->probe->outcome)
-        REPORT(PROBLEM, "cuda", "driver-broken", TEXT("loading %s: %s", driver->path, driver->probe->failure), "reinstall NVIDIA's driver");
+        REPORT(PROBLEM, "cuda", "driver-broken",
+               TEXT("loading %s: %s", driver->path, driver->probe->failure),
+               "reinstall NVIDIA's driver");
     else
         explain_status(s, c, driver, driver->probe->init_status);
 }
@@ -202,7 +231,8 @@ static bool starts(survey *s, copy *driver)
     bool rivalled = false;
     for (const copy *other = driver->next; other; other = other->next)
         rivalled |= !other->unfit;
-    bool matches_module = *driver_release(driver) && strcmp(driver_release(driver), module_release(s)) == 0;
+    bool matches_module =
+        *driver_release(driver) && strcmp(driver_release(driver), module_release(s)) == 0;
     if (!s->thorough && (!rivalled || matches_module)) {
         probe *result = NEW(s->job, probe, 1);
         driver->loaded = probe_here(s->job, PART_DRIVER, driver->path, false, result);
@@ -226,8 +256,10 @@ static void use_driver(survey *s, choice *c, copy *driver)
     if (s->device < s->driver->gpu_count)
         s->gpu = &s->driver->gpus[s->device];
     else
-        REPORT(PROBLEM, "cuda", "no-such-gpu", TEXT("expected a device from 0 to %d, found %d", s->driver->gpu_count - 1, s->device),
-               "choose another, or list more in CUDA_VISIBLE_DEVICES");
+        REPORT(
+            PROBLEM, "cuda", "no-such-gpu",
+            TEXT("expected a device from 0 to %d, found %d", s->driver->gpu_count - 1, s->device),
+            "choose another, or list more in CUDA_VISIBLE_DEVICES");
 }
 
 void judge_driver(survey *s, choice *c)

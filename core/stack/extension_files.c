@@ -1,4 +1,5 @@
-/* Finding Lyre's own extensions, and checking their ABI. The working directory is never searched. */
+/* Finding Lyre's own extensions, and checking their ABI. The working directory is never searched.
+ */
 #include "base/file.h"
 #include "base/shared_object.h"
 #include "stack/survey.h"
@@ -26,11 +27,13 @@ const lyre_extension *open_extension(job *job, const char *path, const char **un
     void *handle = sound ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
     const lyre_extension *given = handle ? dlsym(handle, "lyre_extension_table") : NULL;
     if (!handle)
-        *unfit = sound ? job_format(job, "cannot be loaded: %s", dlerror()) : "is damaged, or for another processor";
+        *unfit = sound ? job_format(job, "cannot be loaded: %s", dlerror())
+                       : "is damaged, or for another processor";
     else if (!given)
         *unfit = "does not export lyre_extension_table";
     else if (given->version != LYRE_BACKEND_ABI)
-        *unfit = job_format(job, "has ABI version %u, but Lyre " LYRE_VERSION " needs %d", given->version, LYRE_BACKEND_ABI);
+        *unfit = job_format(job, "has ABI version %u, but Lyre " LYRE_VERSION " needs %d",
+                            given->version, LYRE_BACKEND_ABI);
     else if (given->size < offsetof(lyre_extension, cuda_version) || !given->initialize)
         *unfit = "has no function to initialize it";
     else
@@ -44,7 +47,8 @@ const char *find_named_extension(job *job, const char *name)
         return NULL;
     char *rest = folder_list(job);
     for (const char *folder; (folder = strsep(&rest, ":"));) {
-        const char **found = *folder ? file_matches(job, folder, job_format(job, "liblyre-%s.so", name)) : NULL;
+        const char **found =
+            *folder ? file_matches(job, folder, job_format(job, "liblyre-%s.so", name)) : NULL;
         if (found && *found)
             return *found;
     }
@@ -58,7 +62,9 @@ void find_extensions(survey *s)
     for (const char *folder; (folder = strsep(&rest, ":"));) {
         if (!*folder)
             continue;
-        for (const char **path = file_matches(s->job, folder, "liblyre-{cuda[0-9]*,cudnn[0-9]*-cuda[0-9]*}.so"); *path; path++) {
+        for (const char **path =
+                 file_matches(s->job, folder, "liblyre-{cuda[0-9]*,cudnn[0-9]*-cuda[0-9]*}.so");
+             *path; path++) {
             extension *e = *end = NEW(s->job, extension, 1);
             e->path = *path;
             e->origin = explicit_path() ? "LYRE_EXTENSION_PATH" : "beside liblyre";

@@ -9,11 +9,14 @@
 /* The wheels of these for different CUDA majors write to the same files. */
 static void find_clashing_wheels(survey *s, choice *c, const copy *used, const char *package)
 {
-    const char **records = file_matches(s->job, used->site_packages, TEXT("nvidia_%s_cu*.dist-info", package));
+    const char **records =
+        file_matches(s->job, used->site_packages, TEXT("nvidia_%s_cu*.dist-info", package));
     if (records[0] && records[1])
-        REPORT(WARNING, "cuda", "wheels-clash",
-               TEXT("%s and %s both own %s, so the last one installed has overwritten the other", path_name(records[0]), path_name(records[1]), used->path),
-               TEXT("pip uninstall both, and then install nvidia-%s-cu%d again", package, c->major));
+        REPORT(
+            WARNING, "cuda", "wheels-clash",
+            TEXT("%s and %s both own %s, so the last one installed has overwritten the other",
+                 path_name(records[0]), path_name(records[1]), used->path),
+            TEXT("pip uninstall both, and then install nvidia-%s-cu%d again", package, c->major));
 }
 
 static void compare_with_loader(survey *s, choice *c, const copy *used)
@@ -23,26 +26,38 @@ static void compare_with_loader(survey *s, choice *c, const copy *used)
         other = other->next;
     const char *folder = path_folder(s->job, used->path);
     if (other && other != used && strcmp(other->origin, "LD_LIBRARY_PATH") == 0)
-        REPORT(NOTE, "cuda", "shadowed", TEXT("Lyre uses %s, but LD_LIBRARY_PATH leads other programs to %s", used->path, copy_text(s, other)),
-               TEXT("if they fail with undefined symbols, take that folder off it, or put %s first", folder));
+        REPORT(NOTE, "cuda", "shadowed",
+               TEXT("Lyre uses %s, but LD_LIBRARY_PATH leads other programs to %s", used->path,
+                    copy_text(s, other)),
+               TEXT("if they fail with undefined symbols, take that folder off it, or put %s first",
+                    folder));
     else if (!other && used->site_packages && used->part == PART_CUDNN)
-        REPORT(NOTE, "cudnn", "invisible-to-loader", TEXT("Lyre loads %s by its path, but the system's loader cannot find it", used->path),
-               TEXT("nothing for Lyre; other programs may need %s in LD_LIBRARY_PATH", folder));
+        REPORT(
+            NOTE, "cudnn", "invisible-to-loader",
+            TEXT("Lyre loads %s by its path, but the system's loader cannot find it", used->path),
+            TEXT("nothing for Lyre; other programs may need %s in LD_LIBRARY_PATH", folder));
 }
 
 static void examine_driver(survey *s, choice *c, const copy *driver)
 {
     const char *folder = path_folder(s->job, driver->path);
     if (*file_matches(s->job, s->root, "dev/dxg") && !*file_matches(s->job, folder, "libcuda.so"))
-        REPORT(WARNING, "cudnn", "wsl-link-missing", TEXT("%s has no libcuda.so, which parts of cuDNN load by that name", folder),
-               "update WSL and the Windows driver, or link libcuda.so to libcuda.so.1 in a folder on LD_LIBRARY_PATH");
+        REPORT(WARNING, "cudnn", "wsl-link-missing",
+               TEXT("%s has no libcuda.so, which parts of cuDNN load by that name", folder),
+               "update WSL and the Windows driver, or link libcuda.so to libcuda.so.1 in a folder "
+               "on LD_LIBRARY_PATH");
     for (const copy *stub = s->copies[PART_DRIVER]; stub; stub = stub->next)
         if (stub->unfit && stub->on_loader_path)
-            REPORT(NOTE, "cuda", "stub-driver", TEXT("%s %s; Lyre passes over it", stub->path, stub->unfit), "take that folder off the library path");
+            REPORT(NOTE, "cuda", "stub-driver",
+                   TEXT("%s %s; Lyre passes over it", stub->path, stub->unfit),
+                   "take that folder off the library path");
     if (s->thorough && s->gpu && s->gpu->free_memory < LEAST_FREE_MEMORY)
         REPORT(WARNING, "cuda", "memory-taken",
-               TEXT("only %zu of the GPU's %zu MiB are free, which cuDNN may report as an internal error", s->gpu->free_memory >> 20, s->gpu->memory >> 20),
-               "see who holds it with nvidia-smi; TensorFlow and JAX take nearly all unless told to allocate on demand");
+               TEXT("only %zu of the GPU's %zu MiB are free, which cuDNN may report as an internal "
+                    "error",
+                    s->gpu->free_memory >> 20, s->gpu->memory >> 20),
+               "see who holds it with nvidia-smi; TensorFlow and JAX take nearly all unless told "
+               "to allocate on demand");
 }
 
 void find_hazards(survey *s, choice *c)

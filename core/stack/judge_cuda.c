@@ -30,10 +30,13 @@ static const char *other_major(survey *s, const choice *c)
         if (major == c->major || !machine_runs(s, major))
             continue;
         if (choose_copy(s, PART_CUBLASLT, major, NULL))
-            return TEXT(", or use liblyre-cuda%d.so, which fits the CUDA %d that is installed", major, major);
+            return TEXT(", or use liblyre-cuda%d.so, which fits the CUDA %d that is installed",
+                        major, major);
         possible = possible ? possible : major;
     }
-    return possible && !machine_runs(s, c->major) ? TEXT(", or use CUDA %d's libraries with liblyre-cuda%d.so", possible, possible) : "";
+    return possible && !machine_runs(s, c->major)
+               ? TEXT(", or use CUDA %d's libraries with liblyre-cuda%d.so", possible, possible)
+               : "";
 }
 
 static void judge_extension(survey *s, choice *c)
@@ -44,10 +47,13 @@ static void judge_extension(survey *s, choice *c)
     if (c->cuda)
         return;
     if (unfit)
-        REPORT(PROBLEM, "cuda", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit), "install the extension from the same release as liblyre");
+        REPORT(PROBLEM, "cuda", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit),
+               "install the extension from the same release as liblyre");
     else
-        REPORT(PROBLEM, "cuda", "no-extension", TEXT("the CUDA extension, liblyre-cuda%d.so, is not installed", c->major),
-               "build Lyre where the CUDA toolkit is, or name the extension's folder in LYRE_EXTENSION_PATH");
+        REPORT(PROBLEM, "cuda", "no-extension",
+               TEXT("the CUDA extension, liblyre-cuda%d.so, is not installed", c->major),
+               "build Lyre where the CUDA toolkit is, or name the extension's folder in "
+               "LYRE_EXTENSION_PATH");
 }
 
 static void judge_driver_version(survey *s, choice *c)
@@ -56,12 +62,19 @@ static void judge_driver_version(survey *s, choice *c)
     int offered = s->driver ? s->driver->version : 0;
     if (s->driver && major_of(offered) < c->major)
         REPORT(PROBLEM, "cuda", "driver-too-old",
-               TEXT("CUDA %d needs a newer driver than this one, which supports up to CUDA %d.%d", c->major, major_of(offered), minor_of(offered)),
-               TEXT("install %s%s", row->major == c->major ? TEXT("driver %s or later", row->oldest_driver) : "a newer driver", other_major(s, c)));
+               TEXT("CUDA %d needs a newer driver than this one, which supports up to CUDA %d.%d",
+                    c->major, major_of(offered), minor_of(offered)),
+               TEXT("install %s%s",
+                    row->major == c->major ? TEXT("driver %s or later", row->oldest_driver)
+                                           : "a newer driver",
+                    other_major(s, c)));
     int newest = (int)max64(c->major, major_of(offered));
     if (newest > pairing_cuda(newest)->major)
         REPORT(NOTE, "cuda", "newer-than-table",
-               TEXT("CUDA %d is newer than Lyre's table; it is accepted, since a driver runs every CUDA up to its own", newest), "");
+               TEXT("CUDA %d is newer than Lyre's table; it is accepted, since a driver runs every "
+                    "CUDA up to its own",
+                    newest),
+               "");
 }
 
 /* Machine code serves later minors of its own major. */
@@ -81,25 +94,37 @@ static void judge_code(survey *s, choice *c, const char *gpu)
         return;
     int first = pairing_gpu(capability)->first_toolkit;
     const char *rebuild = TEXT("build it with 'make CUDA_ARCHS=%d'%s", capability,
-                               first > table->cuda_version ? TEXT(" and CUDA %d.%d or later", major_of(first), minor_of(first)) : "");
+                               first > table->cuda_version ? TEXT(" and CUDA %d.%d or later",
+                                                                  major_of(first), minor_of(first))
+                                                           : "");
     if (!table->ptx || table->ptx > capability)
-        REPORT(PROBLEM, "cuda", "no-code-for-gpu", TEXT("%s has no code for %s", c->cuda->path, gpu), rebuild);
+        REPORT(PROBLEM, "cuda", "no-code-for-gpu",
+               TEXT("%s has no code for %s", c->cuda->path, gpu), rebuild);
     else if (s->driver->version / 100 < table->cuda_version / 100)
-        REPORT(PROBLEM, "cuda", "ptx-too-new",
-               TEXT("%s has only PTX for %s, from CUDA %d.%d, and this driver compiles PTX up to %d.%d", c->cuda->path, gpu, c->major,
-                    minor_of(table->cuda_version), major_of(s->driver->version), minor_of(s->driver->version)),
-               TEXT("update the driver, or %s", rebuild));
+        REPORT(
+            PROBLEM, "cuda", "ptx-too-new",
+            TEXT(
+                "%s has only PTX for %s, from CUDA %d.%d, and this driver compiles PTX up to %d.%d",
+                c->cuda->path, gpu, c->major, minor_of(table->cuda_version),
+                major_of(s->driver->version), minor_of(s->driver->version)),
+            TEXT("update the driver, or %s", rebuild));
     else
-        REPORT(NOTE, "cuda", "ptx-only", TEXT("the driver must compile Lyre's kernels for %s, which slows the first start", gpu), rebuild);
+        REPORT(
+            NOTE, "cuda", "ptx-only",
+            TEXT("the driver must compile Lyre's kernels for %s, which slows the first start", gpu),
+            rebuild);
 }
 
 static void judge_gpu(survey *s, choice *c)
 {
     int capability = s->gpu->capability;
     int lowest = pairing_cuda(c->major)->lowest_capability;
-    const char *gpu = TEXT("%s (compute capability %d.%d)", s->gpu->name, capability / 10, capability % 10);
+    const char *gpu =
+        TEXT("%s (compute capability %d.%d)", s->gpu->name, capability / 10, capability % 10);
     if (capability < lowest)
-        REPORT(PROBLEM, "cuda", "gpu-too-old", TEXT("CUDA %d needs compute capability %d.%d, but the GPU is %s", c->major, lowest / 10, lowest % 10, gpu),
+        REPORT(PROBLEM, "cuda", "gpu-too-old",
+               TEXT("CUDA %d needs compute capability %d.%d, but the GPU is %s", c->major,
+                    lowest / 10, lowest % 10, gpu),
                TEXT("use a newer GPU%s", other_major(s, c)));
     else if (c->cuda && machine_runs(s, c->major))
         judge_code(s, c, gpu);
@@ -107,18 +132,24 @@ static void judge_gpu(survey *s, choice *c)
 
 static void explain_missing_cublas(survey *s, choice *c)
 {
-    const char *install = TEXT("install the CUDA %d toolkit or 'pip install %s'%s", c->major,
-                               c->major == 12 ? "nvidia-cublas-cu12" : TEXT("nvidia-cublas==%d.*", c->major), other_major(s, c));
+    const char *install =
+        TEXT("install the CUDA %d toolkit or 'pip install %s'%s", c->major,
+             c->major == 12 ? "nvidia-cublas-cu12" : TEXT("nvidia-cublas==%d.*", c->major),
+             other_major(s, c));
     const char *needed = TEXT("libcublasLt.so.%d is needed", c->major);
     copy *other = s->copies[PART_CUBLASLT];
     copy *runtime = s->copies[PART_RUNTIME]; /* cuBLASLt came only with CUDA 10.1 */
     if (other && other->unfit)
-        REPORT(PROBLEM, "cuda", "library-unfit", TEXT("%s, but %s %s", needed, other->path, other->unfit), install);
+        REPORT(PROBLEM, "cuda", "library-unfit",
+               TEXT("%s, but %s %s", needed, other->path, other->unfit), install);
     else if (other && pairing_cuda(other->major)->supported)
-        REPORT(PROBLEM, "cuda", "cublas-other-major", TEXT("%s, but there is only %s", needed, copy_text(s, other)), install);
+        REPORT(PROBLEM, "cuda", "cublas-other-major",
+               TEXT("%s, but there is only %s", needed, copy_text(s, other)), install);
     else if (other || (runtime && !pairing_cuda(runtime->major)->supported))
         REPORT(PROBLEM, "cuda", "cuda-too-old",
-               TEXT("%s, but there is only %s, and Lyre does not support that CUDA", needed, copy_text(s, other ? other : runtime)), install);
+               TEXT("%s, but there is only %s, and Lyre does not support that CUDA", needed,
+                    copy_text(s, other ? other : runtime)),
+               install);
     else
         REPORT(PROBLEM, "cuda", "no-cublas", TEXT("%s, and was not found", needed), install);
 }
@@ -129,15 +160,19 @@ void judge_faults(survey *s, choice *c, const char *backend, int cudnn_version)
     int capability = s->gpu ? s->gpu->capability : 0;
     copy *cublas = choose_copy(s, PART_CUBLASLT, c->major, c->copies[PART_CUDNN]);
     for (const fault_row *row = pairing_faults; row->severity; row++) {
-        if (!row->cudnn_from != !cudnn_version || cudnn_version < row->cudnn_from || cudnn_version > row->cudnn_to ||
-            capability < row->capability_from || capability > row->capability_to ||
+        if (!row->cudnn_from != !cudnn_version || cudnn_version < row->cudnn_from ||
+            cudnn_version > row->cudnn_to || capability < row->capability_from ||
+            capability > row->capability_to ||
             (s->driver ? s->driver->gpu_count : 0) < row->fewest_gpus)
             continue;
         int version = cublas && row->cublas_from ? probe_copy(s, cublas)->version : 0;
         if (version >= row->cublas_from && version <= row->cublas_to)
-            add_finding(s, c, (lyre_finding){"known-fault", row->severity, backend,
-                                             TEXT("%s; found %s", row->fault, copy_text(s, cudnn_version ? c->copies[PART_CUDNN] : cublas)),
-                                             row->fix});
+            add_finding(
+                s, c,
+                (lyre_finding){"known-fault", row->severity, backend,
+                               TEXT("%s; found %s", row->fault,
+                                    copy_text(s, cudnn_version ? c->copies[PART_CUDNN] : cublas)),
+                               row->fix});
     }
 }
 
@@ -145,10 +180,14 @@ void judge_faults(survey *s, choice *c, const char *backend, int cudnn_version)
 static void judge_nccl(survey *s, choice *c)
 {
     copy *nccl = c->copies[PART_NCCL] = choose_copy(s, PART_NCCL, 2, c->copies[PART_CUBLASLT]);
-    int oldest = (int)max64(pairing_oldest_nccl, s->gpu ? pairing_gpu(s->gpu->capability)->oldest_nccl : 0);
+    int oldest =
+        (int)max64(pairing_oldest_nccl, s->gpu ? pairing_gpu(s->gpu->capability)->oldest_nccl : 0);
     if (nccl && s->thorough && probe_copy(s, nccl)->version < oldest)
-        REPORT(WARNING, "cuda", "nccl-too-old", TEXT("NCCL %s is needed, but there is %s", version_text(s->job, oldest), copy_text(s, nccl)),
-               TEXT("'pip install --upgrade nvidia-nccl-cu%d', or install a newer libnccl2", c->major));
+        REPORT(WARNING, "cuda", "nccl-too-old",
+               TEXT("NCCL %s is needed, but there is %s", version_text(s->job, oldest),
+                    copy_text(s, nccl)),
+               TEXT("'pip install --upgrade nvidia-nccl-cu%d', or install a newer libnccl2",
+                    c->major));
 }
 
 void judge_cuda(survey *s, choice *c)
@@ -158,11 +197,14 @@ void judge_cuda(survey *s, choice *c)
     if (s->gpu)
         judge_gpu(s, c);
 
-    copy *cublas = c->copies[PART_CUBLASLT] = choose_copy(s, PART_CUBLASLT, c->major, c->copies[PART_CUDNN]);
+    copy *cublas = c->copies[PART_CUBLASLT] =
+        choose_copy(s, PART_CUBLASLT, c->major, c->copies[PART_CUDNN]);
     if (!cublas)
         explain_missing_cublas(s, c);
     else if (s->thorough && probe_copy(s, cublas)->outcome)
-        REPORT(PROBLEM, "cuda", "library-broken", TEXT("loading %s: %s", cublas->path, cublas->probe->failure), "reinstall it, with what it depends on");
+        REPORT(PROBLEM, "cuda", "library-broken",
+               TEXT("loading %s: %s", cublas->path, cublas->probe->failure),
+               "reinstall it, with what it depends on");
     judge_faults(s, c, "cuda", 0);
     judge_nccl(s, c);
 }

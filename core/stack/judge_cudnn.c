@@ -25,22 +25,30 @@ static const char *how_to_install(survey *s, const choice *c)
     int newest = pairing_cudnn_for(capability_of(s))->last;
     bool capped = newest < pairing_cudnn(INT32_MAX)->last;
     if (oldest > newest && capped)
-        return TEXT("install cuDNN %d.%d for CUDA %d, and build the extension against it", major_of(newest), minor_of(newest), c->major);
-    const char *below = capped ? TEXT("%d.%d", major_of(newest), minor_of(newest) + 1) : TEXT("%d", major_of(oldest) + 1);
-    return TEXT("pip install 'nvidia-cudnn-cu%d>=%d.%d,<%s', or install such a version of libcudnn%d-cuda-%d", c->major,
-                major_of(oldest), minor_of(oldest), below, major_of(oldest), c->major);
+        return TEXT("install cuDNN %d.%d for CUDA %d, and build the extension against it",
+                    major_of(newest), minor_of(newest), c->major);
+    const char *below = capped ? TEXT("%d.%d", major_of(newest), minor_of(newest) + 1)
+                               : TEXT("%d", major_of(oldest) + 1);
+    return TEXT("pip install 'nvidia-cudnn-cu%d>=%d.%d,<%s', or install such a version of "
+                "libcudnn%d-cuda-%d",
+                c->major, major_of(oldest), minor_of(oldest), below, major_of(oldest), c->major);
 }
 
 static bool judge_health(survey *s, choice *c, copy *cudnn)
 {
     const probe *probe = probe_copy(s, cudnn);
     if (probe->outcome == PROBE_MIXED)
-        REPORT(PROBLEM, "cudnn", "cudnn-mixed", TEXT("%s %s", cudnn->path, probe->failure), "remove one of the installations, and reinstall the other whole");
+        REPORT(PROBLEM, "cudnn", "cudnn-mixed", TEXT("%s %s", cudnn->path, probe->failure),
+               "remove one of the installations, and reinstall the other whole");
     else if (probe->outcome == PROBE_CRASHED)
-        REPORT(PROBLEM, "cudnn", "cudnn-crashed", TEXT("%s %s", cudnn->path, probe->failure), TEXT("reinstall it: %s", how_to_install(s, c)));
+        REPORT(PROBLEM, "cudnn", "cudnn-crashed", TEXT("%s %s", cudnn->path, probe->failure),
+               TEXT("reinstall it: %s", how_to_install(s, c)));
     else if (probe->outcome)
-        REPORT(PROBLEM, "cudnn", "cudnn-dependency", TEXT("%s cannot be loaded: %s", cudnn->path, probe->failure),
-               strstr(probe->failure, "libz.so") ? "install zlib, which Debian calls zlib1g" : "install the library that it names, or reinstall cuDNN");
+        REPORT(PROBLEM, "cudnn", "cudnn-dependency",
+               TEXT("%s cannot be loaded: %s", cudnn->path, probe->failure),
+               strstr(probe->failure, "libz.so")
+                   ? "install zlib, which Debian calls zlib1g"
+                   : "install the library that it names, or reinstall cuDNN");
     return !probe->outcome;
 }
 
@@ -53,22 +61,36 @@ static void judge_version(survey *s, choice *c, copy *cudnn)
     const char *found = copy_text(s, cudnn);
     const char *install = how_to_install(s, c);
     if (its_cuda != c->major)
-        REPORT(PROBLEM, "cudnn", "cudnn-other-cuda", TEXT("a cuDNN for CUDA %d is needed, but %s is for CUDA %d", c->major, found, its_cuda),
-               pairing_cuda(its_cuda)->supported
-                   ? TEXT("%s, or use liblyre-cudnn%d-cuda%d.so with CUDA %d", install, major_of(version), its_cuda, its_cuda)
-                   : install);
+        REPORT(
+            PROBLEM, "cudnn", "cudnn-other-cuda",
+            TEXT("a cuDNN for CUDA %d is needed, but %s is for CUDA %d", c->major, found, its_cuda),
+            pairing_cuda(its_cuda)->supported
+                ? TEXT("%s, or use liblyre-cudnn%d-cuda%d.so with CUDA %d", install,
+                       major_of(version), its_cuda, its_cuda)
+                : install);
     else if (version < headers)
         REPORT(PROBLEM, "cudnn", "cudnn-too-old",
-               TEXT("the extension was built against cuDNN %d.%d and needs at least that, but there is %s", major_of(headers), minor_of(headers), found),
+               TEXT("the extension was built against cuDNN %d.%d and needs at least that, but "
+                    "there is %s",
+                    major_of(headers), minor_of(headers), found),
                TEXT("%s, or build the extension against this one", install));
     else if (version < oldest_for_gpu(s))
-        REPORT(PROBLEM, "cudnn", "cudnn-predates-gpu", TEXT("%s needs cuDNN %s, but there is %s", s->gpu->name, version_text(s->job, oldest_for_gpu(s)), found), install);
+        REPORT(PROBLEM, "cudnn", "cudnn-predates-gpu",
+               TEXT("%s needs cuDNN %s, but there is %s", s->gpu->name,
+                    version_text(s->job, oldest_for_gpu(s)), found),
+               install);
     else if (capability_of(s) < row->lowest_capability)
         REPORT(PROBLEM, "cudnn", "cudnn-dropped-gpu",
-               TEXT("%s needs compute capability %d.%d, but %s has %d.%d", found, row->lowest_capability / 10, row->lowest_capability % 10,
-                    s->gpu->name, capability_of(s) / 10, capability_of(s) % 10), install);
+               TEXT("%s needs compute capability %d.%d, but %s has %d.%d", found,
+                    row->lowest_capability / 10, row->lowest_capability % 10, s->gpu->name,
+                    capability_of(s) / 10, capability_of(s) % 10),
+               install);
     else if (version > row->last)
-        REPORT(NOTE, "cudnn", "newer-than-table", TEXT("%s is newer than Lyre's table; it is accepted, since later minors are compatible", found), "");
+        REPORT(
+            NOTE, "cudnn", "newer-than-table",
+            TEXT("%s is newer than Lyre's table; it is accepted, since later minors are compatible",
+                 found),
+            "");
 }
 
 /* `c` with this copy, and with what speaks against it. */
@@ -78,11 +100,14 @@ static choice with_copy(survey *s, choice trial, copy *cudnn)
     int needed = major_of(built_against(c));
     c->copies[PART_CUDNN] = cudnn;
     if (cudnn->unfit) {
-        REPORT(PROBLEM, "cudnn", "library-unfit", TEXT("%s %s", cudnn->path, cudnn->unfit), how_to_install(s, c));
+        REPORT(PROBLEM, "cudnn", "library-unfit", TEXT("%s %s", cudnn->path, cudnn->unfit),
+               how_to_install(s, c));
     } else if (cudnn->major != needed) {
         if (s->thorough)
             probe_copy(s, cudnn);
-        REPORT(PROBLEM, "cudnn", "cudnn-other-major", TEXT("cuDNN %d is needed, but there is only %s", needed, copy_text(s, cudnn)), how_to_install(s, c));
+        REPORT(PROBLEM, "cudnn", "cudnn-other-major",
+               TEXT("cuDNN %d is needed, but there is only %s", needed, copy_text(s, cudnn)),
+               how_to_install(s, c));
     } else if (judge_health(s, c, cudnn)) {
         judge_version(s, c, cudnn);
         judge_faults(s, c, "cudnn", cudnn->probe->version);
@@ -98,14 +123,17 @@ static void choose_cudnn(survey *s, choice *c)
     for (copy *cudnn = s->copies[PART_CUDNN]; cudnn; cudnn = cudnn->next) {
         choice trial = with_copy(s, start, cudnn);
         bool pairs = !first_problem(&trial, "cudnn");
-        if (pairs || !c->copies[PART_CUDNN] || (cudnn->major == needed && c->copies[PART_CUDNN]->major != needed))
+        if (pairs || !c->copies[PART_CUDNN] ||
+            (cudnn->major == needed && c->copies[PART_CUDNN]->major != needed))
             *c = trial;
         if (pairs || (cudnn->loaded && cudnn->major == needed))
             return;
         cudnn->passed_over = "does not pair";
     }
     if (!c->copies[PART_CUDNN])
-        REPORT(PROBLEM, "cudnn", "no-cudnn", TEXT("libcudnn.so.%d was not found; it is not part of the CUDA toolkit", needed), how_to_install(s, c));
+        REPORT(PROBLEM, "cudnn", "no-cudnn",
+               TEXT("libcudnn.so.%d was not found; it is not part of the CUDA toolkit", needed),
+               how_to_install(s, c));
 }
 
 void judge_cudnn(survey *s, choice *c)
@@ -113,16 +141,23 @@ void judge_cudnn(survey *s, choice *c)
     choose_cudnn(s, c);
     c->copies[PART_NVRTC] = choose_copy(s, PART_NVRTC, c->major, c->copies[PART_CUDNN]);
     if (!c->copies[PART_NVRTC] && !first_problem(c, "cudnn"))
-        REPORT(NOTE, "cudnn", "no-nvrtc", TEXT("libnvrtc.so.%d was not found, and cuDNN needs it for fused attention", c->major),
-               TEXT("pip install %s", c->major == 12 ? "nvidia-cuda-nvrtc-cu12" : TEXT("'nvidia-cuda-nvrtc==%d.*'", c->major)));
+        REPORT(
+            NOTE, "cudnn", "no-nvrtc",
+            TEXT("libnvrtc.so.%d was not found, and cuDNN needs it for fused attention", c->major),
+            TEXT("pip install %s", c->major == 12 ? "nvidia-cuda-nvrtc-cu12"
+                                                  : TEXT("'nvidia-cuda-nvrtc==%d.*'", c->major)));
     if (c->cudnn)
         return;
     const extension *unfit = s->extensions;
     while (unfit && (!unfit->is_cudnn || unfit->table))
         unfit = unfit->next;
     if (unfit)
-        REPORT(PROBLEM, "cudnn", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit), "install the extension from the same release as liblyre");
+        REPORT(PROBLEM, "cudnn", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit),
+               "install the extension from the same release as liblyre");
     else
-        REPORT(PROBLEM, "cudnn", "no-extension", TEXT("the cuDNN extension, liblyre-cudnn%d-cuda%d.so, is not installed", major_of(built_against(c)), c->major),
-               "build Lyre where cuDNN's headers are, or name the extension's folder in LYRE_EXTENSION_PATH");
+        REPORT(PROBLEM, "cudnn", "no-extension",
+               TEXT("the cuDNN extension, liblyre-cudnn%d-cuda%d.so, is not installed",
+                    major_of(built_against(c)), c->major),
+               "build Lyre where cuDNN's headers are, or name the extension's folder in "
+               "LYRE_EXTENSION_PATH");
 }

@@ -38,7 +38,9 @@ static int from_cuda(int version)
 
 static int from_either(int version)
 {
-    return version < 10000 ? LYRE_VERSION_NUMBER(version / 1000, version % 1000 / 100, version % 100) : version;
+    return version < 10000
+               ? LYRE_VERSION_NUMBER(version / 1000, version % 1000 / 100, version % 100)
+               : version;
 }
 
 static void ask_free_memory(void *driver, int device, gpu *gpu)
@@ -47,7 +49,8 @@ static void ask_free_memory(void *driver, int device, gpu *gpu)
     if (CALL(driver, "cuDevicePrimaryCtxRetain", (void **, int), &context, device))
         return;
     if (!CALL(driver, "cuCtxPushCurrent_v2", (void *), context)) {
-        (void)CALL(driver, "cuMemGetInfo_v2", (size_t *, size_t *), &gpu->free_memory, &gpu->memory);
+        (void)CALL(driver, "cuMemGetInfo_v2", (size_t *, size_t *), &gpu->free_memory,
+                   &gpu->memory);
         (void)CALL(driver, "cuCtxPopCurrent_v2", (void **), &context);
     }
     (void)CALL(driver, "cuDevicePrimaryCtxRelease_v2", (int), device);
@@ -59,11 +62,15 @@ static void ask_gpu(void *driver, int index, bool thorough, gpu *gpu)
     int major = 0;
     int minor = 0;
     (void)CALL(driver, "cuDeviceGet", (int *, int), &device, index);
-    (void)CALL(driver, "cuDeviceGetName", (char *, int, int), gpu->name, sizeof gpu->name - 1, device);
-    (void)CALL(driver, "cuDeviceGetPCIBusId", (char *, int, int), gpu->pci_id, sizeof gpu->pci_id - 1, device);
+    (void)CALL(driver, "cuDeviceGetName", (char *, int, int), gpu->name, sizeof gpu->name - 1,
+               device);
+    (void)CALL(driver, "cuDeviceGetPCIBusId", (char *, int, int), gpu->pci_id,
+               sizeof gpu->pci_id - 1, device);
     (void)CALL(driver, "cuDeviceTotalMem_v2", (size_t *, int), &gpu->memory, device);
-    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &major, ATTRIBUTE_CAPABILITY_MAJOR, device);
-    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &minor, ATTRIBUTE_CAPABILITY_MINOR, device);
+    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &major,
+               ATTRIBUTE_CAPABILITY_MAJOR, device);
+    (void)CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &minor,
+               ATTRIBUTE_CAPABILITY_MINOR, device);
     gpu->capability = 10 * major + minor;
     if (thorough)
         ask_free_memory(driver, device, gpu);
@@ -118,13 +125,15 @@ void probe_find_strays(job *job, const char *path, probe *result)
             strcmp(path_folder(job, *object), folder) == 0)
             continue;
         result->outcome = PROBE_MIXED;
-        snprintf(result->failure, sizeof result->failure, "takes a part from another installation, %s", *object);
+        snprintf(result->failure, sizeof result->failure,
+                 "takes a part from another installation, %s", *object);
     }
 }
 
 static void ask_cudnn(job *job, void *cudnn, const char *path, bool thorough, probe *result)
 {
-    static const char *const checks[] = {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck", "cudnnCnnVersionCheck"};
+    static const char *const checks[] = {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck",
+                                         "cudnnCnnVersionCheck"};
     result->version = from_either(call_for_number(cudnn, "cudnnGetVersion"));
     result->cuda_version = from_cuda(call_for_number(cudnn, "cudnnGetCudartVersion"));
     for (size_t i = 0; i < (thorough ? COUNT_OF(checks) : 1) && !result->outcome; i++) {
@@ -132,7 +141,8 @@ static void ask_cudnn(job *job, void *cudnn, const char *path, bool thorough, pr
         int status = check ? check() : 0;
         if (status) {
             result->outcome = PROBE_MIXED;
-            snprintf(result->failure, sizeof result->failure, "has parts of another version, or lacks some: %s gives %d", checks[i], status);
+            snprintf(result->failure, sizeof result->failure,
+                     "has parts of another version, or lacks some: %s gives %d", checks[i], status);
         }
     }
     probe_find_strays(job, path, result);
@@ -148,7 +158,9 @@ static int ask_version(void *library, part part)
     case PART_NCCL:
         return CALL(library, "ncclGetVersion", (int *), &number) ? 0 : from_either(number);
     case PART_NVRTC:
-        return CALL(library, "nvrtcVersion", (int *, int *), &number, &minor) ? 0 : LYRE_VERSION_NUMBER(number, minor, 0);
+        return CALL(library, "nvrtcVersion", (int *, int *), &number, &minor)
+                   ? 0
+                   : LYRE_VERSION_NUMBER(number, minor, 0);
     case PART_RUNTIME:
         return CALL(library, "cudaRuntimeGetVersion", (int *), &number) ? 0 : from_cuda(number);
     default:
@@ -183,7 +195,8 @@ bool probe_in_child(job *job, const char *const *words, double seconds, probe *r
     const char *all[8] = {job_format(job, "%s/lyre-probe", own_folder(job)), LYRE_VERSION};
     for (size_t i = 0; words[i]; i++)
         all[2 + i] = words[i];
-    process child = {.words = all, .seconds = seconds, .answer = result, .answer_size = sizeof *result};
+    process child = {
+        .words = all, .seconds = seconds, .answer = result, .answer_size = sizeof *result};
     process_outcome outcome = process_run(&child);
     if (outcome == PROCESS_FAILED) {
         *result = (probe){.outcome = PROBE_CRASHED};

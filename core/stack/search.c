@@ -52,9 +52,14 @@ static copy *add_copy(survey *s, part part, const char *path, const place *place
         return NULL;
     if (!*link) {
         *link = NEW(s->job, copy, 1);
-        **link = (copy){.part = part, .path = path, .real_path = real, .origin = place->origin, .site_packages = place->site_packages};
+        **link = (copy){.part = part,
+                        .path = path,
+                        .real_path = real,
+                        .origin = place->origin,
+                        .site_packages = place->site_packages};
         examine(s, *link, state, soname);
-    } else if (major_in(path_name(path), parts[part].stem) > 0 && major_in(path_name((*link)->path), parts[part].stem) == 0) {
+    } else if (major_in(path_name(path), parts[part].stem) > 0 &&
+               major_in(path_name((*link)->path), parts[part].stem) == 0) {
         (*link)->path = path; /* a better name for it than the link for compilers */
     }
     (*link)->on_loader_path |= place->on_loader_path;
@@ -93,8 +98,10 @@ static void search_list(survey *s, const char *list, const place *place)
 /* Both layouts: nvidia/cublas/lib and its kin, and nvidia/cu13/lib. */
 static void search_wheels(survey *s, const char *prefix, const char *origin)
 {
-    for (const char **site = file_matches(s->job, prefix, "lib{,64}/python3*/{site,dist}-packages"); *site; site++)
-        search_folders(s, *site, "nvidia/*/lib", &(place){.origin = origin, .site_packages = *site});
+    for (const char **site = file_matches(s->job, prefix, "lib{,64}/python3*/{site,dist}-packages");
+         *site; site++)
+        search_folders(s, *site, "nvidia/*/lib",
+                       &(place){.origin = origin, .site_packages = *site});
 }
 
 static void search_toolkit(survey *s, const char *folder, const char *origin)
@@ -159,14 +166,18 @@ static void search_environment(survey *s)
 
 static void search_system(survey *s)
 {
-    for (const char **toolkit = file_matches(s->job, s->root, "{usr/local/cuda,usr/local/cuda-*,opt/cuda}"); *toolkit; toolkit++)
+    for (const char **toolkit =
+             file_matches(s->job, s->root, "{usr/local/cuda,usr/local/cuda-*,opt/cuda}");
+         *toolkit; toolkit++)
         search_toolkit(s, *toolkit, "toolkit");
     search_folders(s, s->root, "usr/lib/wsl/lib", &(place){.origin = "WSL"});
     search_loader_configuration(s, TEXT("%s/etc/ld.so.conf", s->root), 0);
     search_folders(s, s->root, "usr/{lib/*-linux-gnu,lib64,lib}", &(place){"system", true, NULL});
-    search_folders(s, s->root, "{usr/local/nvidia/lib64,run/opengl-driver/lib}", &(place){.origin = "host"});
+    search_folders(s, s->root, "{usr/local/nvidia/lib64,run/opengl-driver/lib}",
+                   &(place){.origin = "host"});
     search_wheels(s, TEXT("%s/usr/local", s->root), "pip, for the system");
-    search_folders(s, s->root, "usr/local/cuda*/compat", &(place){.origin = "forward compatibility"});
+    search_folders(s, s->root, "usr/local/cuda*/compat",
+                   &(place){.origin = "forward compatibility"});
 }
 
 void find_copies(survey *s)

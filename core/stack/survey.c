@@ -14,7 +14,8 @@ const probe *probe_copy(survey *s, copy *copy)
     if (copy->probe)
         return copy->probe;
     probe *result = NEW(s->job, probe, 1);
-    const char *words[] = {s->thorough ? "thorough" : "quick", parts[copy->part].stem, copy->path, NULL};
+    const char *words[] = {s->thorough ? "thorough" : "quick", parts[copy->part].stem, copy->path,
+                           NULL};
     if ((copy->loaded && !s->thorough) || !probe_in_child(s->job, words, s->seconds, result))
         probe_here(s->job, copy->part, copy->path, s->thorough, result);
     return copy->probe = result;
@@ -69,7 +70,9 @@ static const extension *extension_for(const survey *s, bool is_cudnn, int major)
 
 static choice judge_major(survey *s, int major)
 {
-    choice c = {.major = major, .cuda = extension_for(s, false, major), .cudnn = extension_for(s, true, major)};
+    choice c = {.major = major,
+                .cuda = extension_for(s, false, major),
+                .cudnn = extension_for(s, true, major)};
     if (s->wants_cudnn)
         judge_cudnn(s, &c);
     judge_cuda(s, &c);
@@ -131,11 +134,13 @@ const char *survey_auto(const survey *s, const char **why)
 {
     *why = NULL;
     if (!has_extension(s, false) || s->no_gpu) {
-        *why = s->no_gpu ? first_problem(&s->chosen, "cuda")->cause : "no GPU extension is installed";
+        *why =
+            s->no_gpu ? first_problem(&s->chosen, "cuda")->cause : "no GPU extension is installed";
         return "cpu";
     }
     if (!has_extension(s, true) || !s->copies[PART_CUDNN]) {
-        *why = has_extension(s, true) ? "cuDNN is not installed" : "the cuDNN extension is not installed";
+        *why = has_extension(s, true) ? "cuDNN is not installed"
+                                      : "the cuDNN extension is not installed";
         return "cuda";
     }
     return "cudnn";

@@ -16,8 +16,8 @@ typedef struct lyre_diagnosis_options {
     double seconds; /* the time limit of each probe; by default 60 */
 } lyre_diagnosis_options;
 
-/* Examines the machine. NVIDIA's libraries are loaded only in child processes, so one that aborts or
- * hangs becomes a finding. A broken set-up is no failure of this call. `options` may be NULL. */
+/* Examines the machine. NVIDIA's libraries are loaded only in child processes, so one that aborts
+ * or hangs becomes a finding. A broken set-up is no failure of this call. `options` may be NULL. */
 LYRE_API lyre_status lyre_diagnose(const lyre_diagnosis_options *options,
                                    lyre_diagnosis **diagnosis, lyre_error *error);
 
@@ -62,7 +62,8 @@ typedef struct lyre_verdict {
 } lyre_verdict;
 
 /* Each gives NULL past the last one. What they return lives as long as the diagnosis. */
-LYRE_API const lyre_component *lyre_diagnosis_component(const lyre_diagnosis *diagnosis, size_t index);
+LYRE_API const lyre_component *lyre_diagnosis_component(const lyre_diagnosis *diagnosis,
+                                                        size_t index);
 LYRE_API const lyre_gpu *lyre_diagnosis_gpu(const lyre_diagnosis *diagnosis, size_t index);
 LYRE_API const lyre_finding *lyre_diagnosis_finding(const lyre_diagnosis *diagnosis, size_t index);
 LYRE_API const lyre_verdict *lyre_diagnosis_verdict(const lyre_diagnosis *diagnosis, size_t index);

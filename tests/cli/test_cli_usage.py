@@ -42,7 +42,7 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
         ("inspect a b", "found also 'b'"),
         ("run m --lables x", "did you mean '--labels'?"),
         ("run m -top 3", "did you mean '--top'?"),
-        ("run m --backend cdua", "did you mean 'cuda'?"),
+        (f"inspect {DEMO}/lenet5.onnx --backend cdua", "did you mean 'cuda'?"),
         ("run m --precision int8", "expected fp32|tf32|fp16|bf16, found 'int8'"),
         ("run m --json", "--json does not apply"),
         ("run m --top", "--top needs a value"),

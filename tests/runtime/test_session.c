@@ -112,7 +112,7 @@ TEST(misuse_is_an_error_even_with_nowhere_to_write_it)
                  LYRE_ERROR_ARGUMENT, "sizeof(lyre_session_options)");
     lyre_session_options options = {.size = sizeof options, .backend = "abacus"};
     assert_fails(lyre_session_create(model, &options, &none, test_error), LYRE_ERROR_BACKEND,
-                 "no backend 'abacus'; expected auto, cpu");
+                 "no backend 'abacus'; expected auto, cuda, cudnn, cpu");
 }
 
 TEST(options_may_be_older_or_newer)

@@ -8,9 +8,10 @@ typedef struct command {
     const char *name;
     command_bit bit;
     const char *summary;
-    const char *operands; /* as the usage line shows them; the first is always needed */
-    bool takes_many;      /* whether there may be more than one operand */
-    const char *details;  /* for --help, as is `examples` */
+    const char
+        *operands;   /* as the usage line shows them; the first is always needed, if there is one */
+    bool takes_many; /* whether there may be more than one operand */
+    const char *details; /* for --help, as is `examples` */
     const char *examples;
     /* The caller frees the scope and closes the engine, which starts zeroed. A failure with an
      * empty message has been reported already. */
@@ -21,5 +22,6 @@ extern const command command_run;
 extern const command command_inspect;
 extern const command command_bench;
 extern const command command_verify;
+extern const command command_doctor;
 
 #endif

@@ -1,6 +1,10 @@
 /* A model and a session of it. */
 #include "engine.h"
 
+#include "spelling.h"
+
+#include <string.h>
+
 static lyre_precision find_precision(const char *name)
 {
     static const char *const names[] = {
@@ -13,6 +17,17 @@ static lyre_precision find_precision(const char *name)
         if (!strcmp(name, names[i]))
             return (lyre_precision)i;
     return LYRE_PRECISION_MODEL;
+}
+
+/* Any name may be an extension's, so a misspelling shows only when the library has looked. */
+static lyre_status suggest_backend(const char *typed, lyre_error *error)
+{
+    static const char *const names[] = {"auto", "cpu", "cuda", "cudnn", "ref"};
+    suggestion suggestion = {.typed = typed};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        suggestion_offer(&suggestion, names[i]);
+    suggestion_append(&suggestion, error);
+    return LYRE_ERROR_ARGUMENT;
 }
 
 lyre_status engine_open(engine *engine, const char *path, const options *options, lyre_error *error)
@@ -28,7 +43,9 @@ lyre_status engine_open(engine *engine, const char *path, const options *options
     };
     *engine = (struct engine){0};
     TRY(lyre_model_load(path, &engine->model, error));
-    return lyre_session_create(engine->model, &settings, &engine->session, error);
+    lyre_status status = lyre_session_create(engine->model, &settings, &engine->session, error);
+    bool unknown = status && strstr(error->message, "there is no backend");
+    return unknown ? suggest_backend(options->backend, error) : status;
 }
 
 void engine_close(engine *engine)

@@ -74,6 +74,12 @@ void json_integer(json *json, const char *key, int64_t value)
     printf("%" PRId64, value);
 }
 
+void json_boolean(json *json, const char *key, bool value)
+{
+    start_value(json, key);
+    printf("%s", value ? "true" : "false");
+}
+
 void json_real(json *json, const char *key, double value)
 {
     start_value(json, key);

@@ -18,6 +18,8 @@ void json_close(json *json, char bracket);
 void json_string(json *json, const char *key, const char *value);
 void json_integer(json *json, const char *key, int64_t value);
 
+void json_boolean(json *json, const char *key, bool value);
+
 /* An infinity or a NaN gives null. */
 void json_real(json *json, const char *key, double value);
 

@@ -14,7 +14,7 @@ enum {
 };
 
 static const command *const commands[] = {&command_run, &command_inspect, &command_bench,
-                                          &command_verify};
+                                          &command_verify, &command_doctor};
 
 static void print_overview(void)
 {
@@ -34,8 +34,8 @@ static void print_overview(void)
 
 static void print_help(const command *command)
 {
-    printf("Usage: lyre %s %s [OPTION...]\n\n%s", command->name, command->operands,
-           command->details);
+    printf("Usage: lyre %s %s%s[OPTION...]\n\n%s", command->name, command->operands,
+           *command->operands ? " " : "", command->details);
     options_print_help(command->bit);
     printf("\nExamples:\n%s", command->examples);
 }
@@ -71,7 +71,10 @@ static lyre_status execute(scope *scope, const command *command, char **words, l
         print_help(command);
         return LYRE_OK;
     }
-    if (!options.operand_count)
+    if (options.operand_count && !*command->operands)
+        return misuse(error, "expected nothing after '%s', found '%s'", command->name,
+                      options.operands[0]);
+    if (!options.operand_count && *command->operands)
         return misuse(error, "expected %s after '%s'", command->operands, command->name);
     if (options.operand_count > 1 && !command->takes_many)
         return misuse(error, "expected only %s after '%s', found also '%s'", command->operands,

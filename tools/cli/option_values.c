@@ -97,6 +97,7 @@ static bool parse_shape(scope *scope, const char *text, void *field)
 }
 
 const value_kind value_path = {"a path", parse_path};
+const value_kind value_name = {"a name", parse_path};
 const value_kind value_index = {"a whole number from 0", parse_index};
 const value_kind value_count = {"a whole number from 1", parse_count};
 const value_kind value_scale = {"a number other than 0, such as 1 or 1/255", parse_scale};

@@ -11,6 +11,7 @@ typedef struct value_kind {
 
 /* Beside each is the type of the field that it fills. */
 extern const value_kind value_path;     /* const char * */
+extern const value_kind value_name;     /* const char * */
 extern const value_kind value_index;    /* int */
 extern const value_kind value_count;    /* int */
 extern const value_kind value_scale;    /* double */

@@ -9,7 +9,8 @@ typedef enum command_bit {
     FOR_RUN = 1,
     FOR_INSPECT = 2,
     FOR_BENCH = 4,
-    FOR_VERIFY = 8
+    FOR_VERIFY = 8,
+    FOR_DOCTOR = 16
 } command_bit;
 
 typedef struct shape_option {
@@ -51,6 +52,7 @@ typedef struct options {
     int threads;
     int top;
     int runs;
+    int time_limit;
     bool strict;
     bool profile;
     bool json;

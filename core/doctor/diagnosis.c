@@ -1,0 +1,228 @@
+/* The public face of a thorough survey. */
+#include "base/processor.h"
+#include "runtime/session.h"
+#include "runtime/sized.h"
+#include "stack/survey.h"
+
+#include <stdlib.h>
+
+struct lyre_diagnosis {
+    arena arena;
+    job job;
+    survey survey;
+    lyre_component *components;
+    size_t component_count;
+    lyre_gpu gpus[MOST_GPUS];
+    size_t gpu_count;
+    lyre_verdict verdicts[4];
+    size_t verdict_count;
+};
+
+static const probe *try_backend(survey *s, const char *backend, lyre_precision precision)
+{
+    probe *result = NEW(s->job, probe, 1);
+    const char *words[] = {"trial", backend, TEXT("%d", s->device), TEXT("%d", precision), NULL};
+    probe_in_child(s->job, words, s->seconds, result);
+    return result;
+}
+
+/* A clean pairing proves little: cuDNN loads some parts only at its first convolution. */
+static void run_trials(survey *s, const char *backend)
+{
+    choice *c = &s->chosen;
+    if (first_problem(c, backend))
+        return;
+    const probe *result = try_backend(s, backend, LYRE_PRECISION_FP32);
+    if (result->outcome == PROBE_MIXED) {
+        REPORT(
+            PROBLEM, backend, "cudnn-borrows",
+            TEXT("at its first convolution, %s %s", c->copies[PART_CUDNN]->path, result->failure),
+            "remove that installation, or bring the two to the same version");
+    } else if (result->outcome) {
+        REPORT(PROBLEM, backend, "trial-failed",
+               TEXT("the libraries pair, but a small model fails on them: %s", result->failure),
+               "run with -v to see what is loaded, and check the GPU's health with nvidia-smi and "
+               "dmesg");
+    } else {
+        result = try_backend(s, backend, LYRE_PRECISION_FP16);
+        if (result->outcome)
+            REPORT(WARNING, backend, "no-fp16",
+                   TEXT("a small model works in fp32, but not in fp16: %s", result->failure),
+                   "use --precision fp32");
+    }
+}
+
+/* ---- Components ----------------------------------------------------------------------------- */
+
+static const char *version_of(survey *s, copy *copy)
+{
+    if (copy->part == PART_NVML)
+        return driver_release(copy);
+    const probe *probe = copy->unfit ? NULL : probe_copy(s, copy);
+    if (!probe || !probe->version)
+        return copy->part == PART_DRIVER ? driver_release(copy) : "";
+    int cuda = copy->part == PART_DRIVER ? probe->version : probe->cuda_version;
+    const char *own =
+        copy->part == PART_DRIVER ? driver_release(copy) : version_text(s->job, probe->version);
+    if (copy->part == PART_DRIVER)
+        return TEXT("%s%sfor CUDA %d.%d", own, *own ? " " : "", major_of(cuda), minor_of(cuda));
+    return cuda ? TEXT("%s for CUDA %d", own, major_of(cuda)) : own;
+}
+
+static bool is_used(const survey *s, const copy *copy)
+{
+    return copy == s->chosen.copies[copy->part] && !copy->passed_over;
+}
+
+static const char *reason_for(survey *s, const copy *copy)
+{
+    const struct copy *used = s->chosen.copies[copy->part];
+    if (is_used(s, copy))
+        return copy->loaded                    ? "is loaded already"
+               : copy == s->copies[copy->part] ? "is the first found"
+                                               : "is the first that fits the set";
+    if (copy->unfit || copy->passed_over)
+        return copy->unfit ? copy->unfit : copy->passed_over;
+    if (copy->part == PART_RUNTIME || copy->part == PART_NVML)
+        return "is not needed";
+    if ((copy->part == PART_CUBLASLT || copy->part == PART_NVRTC) && copy->major != s->chosen.major)
+        return TEXT("is not for CUDA %d", s->chosen.major);
+    return used ? TEXT("gives way to the copy from %s", used->origin) : "does not pair";
+}
+
+static lyre_component describe_extension(survey *s, const extension *e)
+{
+    lyre_component component = {
+        e->is_cudnn ? "cuDNN extension" : "CUDA extension", "",      e->path, e->origin,
+        e == s->chosen.cuda || e == s->chosen.cudnn,        e->unfit};
+    if (!e->table)
+        return component;
+    int version = e->is_cudnn ? e->table->cudnn_version : e->table->cuda_version;
+    component.version =
+        TEXT("for %s %d.%d", e->is_cudnn ? "cuDNN" : "CUDA", major_of(version), minor_of(version));
+    component.reason = component.used ? "fits best" : "gives way to one that fits better";
+    return component;
+}
+
+static void list_components(lyre_diagnosis *d, survey *s)
+{
+    size_t count = 0;
+    for (const extension *e = s->extensions; e; e = e->next)
+        count++;
+    for (part part = 0; part < PART_COUNT; part++)
+        for (const copy *copy = s->copies[part]; copy; copy = copy->next)
+            count++;
+
+    d->components = NEW(s->job, lyre_component, count);
+    for (const extension *e = s->extensions; e; e = e->next)
+        d->components[d->component_count++] = describe_extension(s, e);
+    for (part part = 0; part < PART_COUNT; part++)
+        for (copy *copy = s->copies[part]; copy; copy = copy->next)
+            d->components[d->component_count++] =
+                (lyre_component){parts[part].title, version_of(s, copy), copy->path,
+                                 copy->origin,      is_used(s, copy),    reason_for(s, copy)};
+}
+
+/* ---- Verdicts ------------------------------------------------------------------------------- */
+
+static lyre_verdict gpu_verdict(survey *s, const char *backend)
+{
+    const lyre_finding *problem = first_problem(&s->chosen, backend);
+    if (problem)
+        return (lyre_verdict){backend, false, problem->cause};
+    return (lyre_verdict){
+        backend, true,
+        TEXT("CUDA %d on %s; a small model matches ref", s->chosen.major, s->gpu->name)};
+}
+
+static void give_verdicts(lyre_diagnosis *d, survey *s)
+{
+    char processor[64];
+    processor_name(processor, sizeof processor);
+    d->verdicts[d->verdict_count++] =
+        (lyre_verdict){"cpu", true, TEXT("%s, %d usable cores", processor, processor_count())};
+    d->verdicts[d->verdict_count++] = gpu_verdict(s, "cuda");
+    d->verdicts[d->verdict_count++] = gpu_verdict(s, "cudnn");
+    const char *why;
+    const char *best = survey_auto(s, &why);
+    bool works = strcmp(best, "cpu") == 0 || !first_problem(&s->chosen, best);
+    d->verdicts[d->verdict_count++] =
+        (lyre_verdict){"auto", works, TEXT("takes %s%s", best, works ? "" : ", and fails")};
+}
+
+static void diagnose(void *context)
+{
+    lyre_diagnosis *d = context;
+    survey *s = &d->survey;
+    if (!probe_in_child(s->job, (const char *[]){"hello", NULL}, s->seconds, NEW(s->job, probe, 1)))
+        job_fail(s->job, LYRE_ERROR_IO, "cannot run lyre-probe, which belongs beside liblyre");
+    survey_run(s);
+    run_trials(s, "cuda");
+    run_trials(s, "cudnn");
+    list_components(d, s);
+    for (; s->driver && d->gpu_count < (size_t)s->driver->gpu_count; d->gpu_count++) {
+        const gpu *gpu = &s->driver->gpus[d->gpu_count];
+        d->gpus[d->gpu_count] =
+            (lyre_gpu){gpu->name, gpu->pci_id, gpu->capability, gpu->memory, gpu->free_memory};
+    }
+    give_verdicts(d, s);
+}
+
+lyre_status lyre_diagnose(const lyre_diagnosis_options *options, lyre_diagnosis **diagnosis,
+                          lyre_error *error)
+{
+    if (!diagnosis)
+        return fail_null(error);
+    *diagnosis = NULL;
+    lyre_diagnosis_options own = {0};
+    TRY(read_options(&own, sizeof own, options, "lyre_diagnosis_options", error));
+    if (own.device < 0)
+        return fail(error, LYRE_ERROR_ARGUMENT, "expected a device index of 0 or more, found %d",
+                    own.device);
+    lyre_diagnosis *d = calloc(1, sizeof *d);
+    if (!d)
+        return fail_memory(error, sizeof *d);
+    d->job = (job){.arena = &d->arena, .error = ERROR_OR_SPARE(error)};
+    d->survey = (survey){.job = &d->job,
+                         .device = own.device,
+                         .wants_cudnn = true,
+                         .thorough = true,
+                         .seconds = own.seconds > 0 ? own.seconds : PROBE_SECONDS};
+    lyre_status status = job_run(&d->job, diagnose, d);
+    d->job.error = NULL;
+    if (status)
+        lyre_diagnosis_free(d);
+    else
+        *diagnosis = d;
+    return status;
+}
+
+void lyre_diagnosis_free(lyre_diagnosis *diagnosis)
+{
+    if (diagnosis)
+        arena_free(&diagnosis->arena);
+    free(diagnosis);
+}
+
+const lyre_component *lyre_diagnosis_component(const lyre_diagnosis *diagnosis, size_t index)
+{
+    return diagnosis && index < diagnosis->component_count ? &diagnosis->components[index] : NULL;
+}
+
+const lyre_gpu *lyre_diagnosis_gpu(const lyre_diagnosis *diagnosis, size_t index)
+{
+    return diagnosis && index < diagnosis->gpu_count ? &diagnosis->gpus[index] : NULL;
+}
+
+const lyre_finding *lyre_diagnosis_finding(const lyre_diagnosis *diagnosis, size_t index)
+{
+    const finding *f = diagnosis ? diagnosis->survey.chosen.findings : NULL;
+    for (; f && index; index--)
+        f = f->next;
+    return f ? &f->public : NULL;
+}
+
+const lyre_verdict *lyre_diagnosis_verdict(const lyre_diagnosis *diagnosis, size_t index)
+{
+    return diagnosis && index < diagnosis->verdict_count ? &diagnosis->verdicts[index] : NULL;
+}

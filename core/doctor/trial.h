@@ -1,0 +1,12 @@
+/* The last word on a backend: a small model with a convolution, a matrix product and elementwise
+ * kernels, run on it and on ref. */
+#ifndef LYRE_DOCTOR_TRIAL_H
+#define LYRE_DOCTOR_TRIAL_H
+
+#include "stack/probe.h"
+
+/* The outcome is PROBE_MIXED if, by the end, a part of cuDNN has come from another installation,
+ * and PROBE_NOT_LOADED for any other failure. */
+void trial_run(job *job, const char *backend, int device, lyre_precision precision, probe *result);
+
+#endif

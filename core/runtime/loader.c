@@ -1,0 +1,224 @@
+/* Loading extensions. What is loaded stays for the life of the process, and so does each choice. */
+#include "runtime/loader.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cpu/cpu.h"
+#include "runtime/backends.h"
+#include "stack/survey.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* ---- NVIDIA's libraries --------------------------------------------------------------------- */
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct library {
+    char path[PATH_MAX]; /* "" if none pairs */
+    void *handle;
+} libraries[PART_COUNT];
+
+typedef struct opening {
+    job job;
+    part part;
+} opening;
+
+static void open_part(void *context)
+{
+    opening *o = context;
+    struct library *library = &libraries[o->part];
+    if (!*library->path)
+        job_fail(&o->job, LYRE_ERROR_BACKEND, "%s was not found; see 'lyre doctor'",
+                 parts[o->part].stem);
+    probe *result = NEW(&o->job, probe, 1);
+    void *handle = probe_here(&o->job, o->part, library->path, o->part == PART_CUDNN, result);
+    if (result->outcome)
+        job_fail(&o->job, LYRE_ERROR_BACKEND, "%s %s%s; see 'lyre doctor'", library->path,
+                 result->outcome == PROBE_MIXED ? "" : "cannot be loaded: ", result->failure);
+    library->handle = handle;
+    log_message(LYRE_LOG_DETAIL, "loaded %s%s %s from %s", parts[o->part].title,
+                o->part == PART_DRIVER ? " for CUDA" : "", version_text(&o->job, result->version),
+                library->path);
+}
+
+static lyre_status open_library(lyre_library library, void **handle, lyre_error *error)
+{
+    if ((unsigned)library >= PART_COUNT)
+        return fail(error, LYRE_ERROR_BACKEND,
+                    "an extension asked for a library that this Lyre does not know");
+    arena arena = {0};
+    opening opening = {{.arena = &arena, .error = error}, (part)library};
+    pthread_mutex_lock(&library_lock);
+    lyre_status status =
+        libraries[library].handle ? LYRE_OK : job_run(&opening.job, open_part, &opening);
+    *handle = libraries[library].handle;
+    pthread_mutex_unlock(&library_lock);
+    arena_free(&arena);
+    return status;
+}
+
+const char *loaded_library(lyre_library library)
+{
+    pthread_mutex_lock(&library_lock);
+    const char *path = libraries[library].handle ? libraries[library].path : NULL;
+    pthread_mutex_unlock(&library_lock);
+    return path;
+}
+
+static void remember_paths(const choice *c)
+{
+    pthread_mutex_lock(&library_lock);
+    for (part part = 0; part < PART_COUNT; part++)
+        if (c->copies[part] && !libraries[part].handle)
+            snprintf(libraries[part].path, sizeof libraries[part].path, "%s",
+                     c->copies[part]->path);
+    pthread_mutex_unlock(&library_lock);
+}
+
+/* ---- Extensions ----------------------------------------------------------------------------- */
+
+static void log_for_extension(lyre_log_level level, const char *message)
+{
+    log_message(level, "%s", message);
+}
+
+static const lyre_host host = {LYRE_BACKEND_ABI, sizeof(lyre_host), log_for_extension,
+                               open_library};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int pinned_major;
+static selection selections[3][MOST_GPUS]; /* for auto, cuda and cudnn, by device */
+
+typedef struct request {
+    job job;
+    const char *name;
+    int device;
+    selection *selected;
+} request;
+
+static const lyre_backend *initialize(job *job, const char *name, const char *path,
+                                      const lyre_extension *table, const lyre_backend *base)
+{
+    if (backend_named(name))
+        return backend_named(name);
+    const lyre_backend *backend = NULL;
+    lyre_status status = table->initialize(&host, base, &backend, job->error);
+    if (!status && (!backend || !backend->name || strcmp(backend->name, name) != 0))
+        status = fail(job->error, LYRE_ERROR_BACKEND, "it has no backend named '%s'", name);
+    status = status ? status : backend_add(backend, job->error);
+    if (status)
+        error_prepend(job->error, "%s: ", path);
+    job_check(job, status);
+    log_message(LYRE_LOG_DETAIL, "initialized the %s extension: %s", name, path);
+    return backend_named(name);
+}
+
+static void load_named(void *context)
+{
+    request *r = context;
+    const char *path = find_named_extension(&r->job, r->name);
+    if (!path) {
+        error_write(r->job.error, LYRE_ERROR_BACKEND,
+                    "there is no backend '%s'; expected auto, cuda, cudnn", r->name);
+        backends_list(r->job.error);
+        error_append(r->job.error, ", or the name of an extension");
+        job_check(&r->job, LYRE_ERROR_BACKEND);
+    }
+    const char *unfit;
+    const lyre_extension *table = open_extension(&r->job, path, &unfit);
+    if (!table)
+        job_fail(&r->job, LYRE_ERROR_BACKEND, "%s %s", path, unfit);
+    r->selected->backend = initialize(&r->job, r->name, path, table, NULL);
+}
+
+static void refuse(request *r, const survey *s, const char *backend)
+{
+    const lyre_finding *problem = first_problem(&s->chosen, backend);
+    if (!problem)
+        return;
+    job_fail(&r->job, LYRE_ERROR_BACKEND,
+             "the %s backend cannot be used: %s%s%s\n%s--backend cpu runs without it; 'lyre "
+             "doctor' shows all that is installed",
+             backend, problem->cause, *problem->fix ? "\nfix: " : "", problem->fix,
+             first_problem(&s->chosen, "cuda") ? "" : "--backend cuda or ");
+}
+
+static void preload(job *job, const choice *c, part part)
+{
+    void *handle;
+    if (c->copies[part])
+        job_check(job, open_library((lyre_library)part, &handle, job->error));
+}
+
+static void load_choice(request *r, const survey *s, bool with_cudnn)
+{
+    const choice *c = &s->chosen;
+    selection *selected = r->selected;
+    for (const finding *f = c->findings; f; f = f->next)
+        if (f->public.severity < LYRE_SEVERITY_PROBLEM &&
+            (with_cudnn || strcmp(f->public.backend, "cuda") == 0))
+            log_message(f->public.severity == LYRE_SEVERITY_WARNING ? LYRE_LOG_WARNING
+                                                                    : LYRE_LOG_DETAIL,
+                        "%s", f->public.cause);
+
+    remember_paths(c);
+    preload(&r->job, c, PART_DRIVER);
+    selected->backend = initialize(&r->job, "cuda", c->cuda->path, c->cuda->table, NULL);
+    selected->driver_version = s->driver->version;
+    selected->cuda_version = c->cuda->table->cuda_version;
+    pinned_major = c->major;
+    if (!with_cudnn)
+        return;
+    preload(&r->job, c, PART_CUBLASLT); /* cuDNN would take whichever the loader finds first */
+    preload(&r->job, c, PART_NVRTC);
+    preload(&r->job, c, PART_CUDNN);
+    selected->backend =
+        initialize(&r->job, "cudnn", c->cudnn->path, c->cudnn->table, selected->backend);
+    selected->cudnn_version = c->copies[PART_CUDNN]->probe->version;
+}
+
+static void load_for_gpu(void *context)
+{
+    request *r = context;
+    survey s = {.job = &r->job,
+                .device = r->device,
+                .wants_cudnn = strcmp(r->name, "cuda") != 0,
+                .seconds = PROBE_SECONDS,
+                .pinned_major = pinned_major};
+    survey_run(&s);
+    const char *why = NULL;
+    const char *backend = strcmp(r->name, "auto") == 0 ? survey_auto(&s, &why) : r->name;
+    snprintf(r->selected->why, sizeof r->selected->why, "%s", why ? why : "");
+    if (strcmp(backend, "cpu") == 0) {
+        r->selected->backend = &cpu_backend;
+        return;
+    }
+    refuse(r, &s, backend);
+    load_choice(r, &s, strcmp(backend, "cudnn") == 0);
+}
+
+lyre_status select_backend(const char *name, int device, selection *selected, lyre_error *error)
+{
+    bool for_gpu = is_gpu_name(name);
+    *selected = (selection){.backend = for_gpu ? NULL : backend_named(name)};
+    if (selected->backend)
+        return LYRE_OK;
+
+    arena arena = {0};
+    request request = {{.arena = &arena, .error = error}, name, device, selected};
+    int row = strcmp(name, "auto") == 0 ? 0 : strcmp(name, "cuda") == 0 ? 1 : 2;
+    selection *known = for_gpu && device < MOST_GPUS ? &selections[row][device] : NULL;
+    lyre_status status = LYRE_OK;
+    pthread_mutex_lock(&lock);
+    if (known && known->backend)
+        *selected = *known;
+    else
+        status = job_run(&request.job, for_gpu ? load_for_gpu : load_named, &request);
+    if (known && !status)
+        *known = *selected;
+    pthread_mutex_unlock(&lock);
+    arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,172 @@
+/* `lyre doctor`: what is installed, whether it pairs, and how to mend it. */
+#include "commands.h"
+#include "failure.h"
+#include "json.h"
+#include "listing.h"
+#include "text.h"
+
+#include <lyre/doctor.h>
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const severities[] = {[LYRE_SEVERITY_NOTE] = "note",
+                                         [LYRE_SEVERITY_WARNING] = "warning",
+                                         [LYRE_SEVERITY_PROBLEM] = "problem"};
+
+static void print_components(const lyre_diagnosis *diagnosis)
+{
+    const lyre_component *part = lyre_diagnosis_component(diagnosis, 0);
+    printf("Libraries (* marks those that Lyre would use):\n%s", part ? "" : "  none\n");
+    listing listing = listing_start("<<<<<", NULL);
+    for (size_t i = 0; (part = lyre_diagnosis_component(diagnosis, i)); i++) {
+        listing_add(&listing, "%c %s", part->used ? '*' : ' ', part->name);
+        listing_add(&listing, "%s", part->version);
+        listing_add(&listing, "%s", part->path);
+        listing_add(&listing, "(%s)", part->origin);
+        listing_add(&listing, "%s", part->reason);
+    }
+    listing_finish(&listing);
+}
+
+static void print_gpus(const lyre_diagnosis *diagnosis)
+{
+    const lyre_gpu *gpu = lyre_diagnosis_gpu(diagnosis, 0);
+    printf("\nGPUs:\n%s", gpu ? "" : "  none\n");
+    listing listing = listing_start("><<<<", NULL);
+    for (size_t i = 0; (gpu = lyre_diagnosis_gpu(diagnosis, i)); i++) {
+        listing_add(&listing, "%zu", i);
+        listing_add(&listing, "%s", gpu->name);
+        listing_add(&listing, "compute capability %d.%d", gpu->capability / 10,
+                    gpu->capability % 10);
+        listing_add(&listing, "%zu of %zu MiB free", gpu->free_memory >> 20, gpu->memory >> 20);
+        listing_add(&listing, "PCI %s", gpu->pci_id);
+    }
+    listing_finish(&listing);
+}
+
+static void print_text(scope *scope, const lyre_diagnosis *diagnosis)
+{
+    printf("Lyre %s\n\n", lyre_version());
+    print_components(diagnosis);
+    print_gpus(diagnosis);
+    const lyre_finding *finding;
+    for (size_t i = 0; (finding = lyre_diagnosis_finding(diagnosis, i)); i++) {
+        printf("\n%s for %s [%s]: %s\n", severities[finding->severity], finding->backend,
+               finding->id, text_escape(scope, finding->cause));
+        if (*finding->fix)
+            printf("  fix: %s\n", text_escape(scope, finding->fix));
+    }
+
+    printf("\nBackends:\n");
+    listing listing = listing_start("<<<", NULL);
+    const lyre_verdict *verdict;
+    for (size_t i = 0; (verdict = lyre_diagnosis_verdict(diagnosis, i)); i++) {
+        listing_add(&listing, "%s", verdict->backend);
+        listing_add(&listing, "%s", verdict->works ? "works" : "unusable");
+        listing_add(&listing, "%s", verdict->summary);
+    }
+    listing_finish(&listing);
+}
+
+static void write_machine(json *json, const lyre_diagnosis *diagnosis)
+{
+    json_open(json, "libraries", '[');
+    const lyre_component *part;
+    for (size_t i = 0; (part = lyre_diagnosis_component(diagnosis, i)); i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "name", part->name);
+        json_string(json, "version", part->version);
+        json_string(json, "path", part->path);
+        json_string(json, "origin", part->origin);
+        json_boolean(json, "used", part->used);
+        json_string(json, "reason", part->reason);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+
+    json_open(json, "gpus", '[');
+    const lyre_gpu *gpu;
+    for (size_t i = 0; (gpu = lyre_diagnosis_gpu(diagnosis, i)); i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "name", gpu->name);
+        json_string(json, "pci_id", gpu->pci_id);
+        json_integer(json, "compute_capability", gpu->capability);
+        json_integer(json, "memory_bytes", (int64_t)gpu->memory);
+        json_integer(json, "free_bytes", (int64_t)gpu->free_memory);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void write_judgement(json *json, const lyre_diagnosis *diagnosis)
+{
+    json_open(json, "findings", '[');
+    const lyre_finding *finding;
+    for (size_t i = 0; (finding = lyre_diagnosis_finding(diagnosis, i)); i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "id", finding->id);
+        json_string(json, "severity", severities[finding->severity]);
+        json_string(json, "backend", finding->backend);
+        json_string(json, "cause", finding->cause);
+        json_string(json, "fix", finding->fix);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+
+    json_open(json, "backends", '{');
+    const lyre_verdict *verdict;
+    for (size_t i = 0; (verdict = lyre_diagnosis_verdict(diagnosis, i)); i++) {
+        json_open(json, verdict->backend, '{');
+        json_boolean(json, "works", verdict->works);
+        json_string(json, "summary", verdict->summary);
+        json_close(json, '}');
+    }
+    json_close(json, '}');
+}
+
+static lyre_status report(scope *scope, const lyre_diagnosis *diagnosis, const options *options,
+                          lyre_error *error)
+{
+    const char *asked = options->backend ? options->backend : "auto";
+    const lyre_verdict *verdict = lyre_diagnosis_verdict(diagnosis, 0);
+    for (size_t i = 1; verdict && strcmp(verdict->backend, asked) != 0; i++)
+        verdict = lyre_diagnosis_verdict(diagnosis, i);
+    if (!verdict)
+        return misuse(error, "--backend: expected auto, cpu, cuda or cudnn, found '%s'", asked);
+
+    if (options->json) {
+        json json = {0};
+        json_open(&json, NULL, '{');
+        json_string(&json, "version", lyre_version());
+        write_machine(&json, diagnosis);
+        write_judgement(&json, diagnosis);
+        json_close(&json, '}');
+    } else {
+        print_text(scope, diagnosis);
+    }
+    return verdict->works ? LYRE_OK : LYRE_ERROR_BACKEND;
+}
+
+static lyre_status execute(scope *scope, engine *engine, const options *options, lyre_error *error)
+{
+    (void)engine;
+    lyre_diagnosis_options settings = {sizeof settings, options->device, options->time_limit};
+    lyre_diagnosis *diagnosis;
+    TRY(lyre_diagnose(&settings, &diagnosis, error));
+    lyre_status status = report(scope, diagnosis, options, error);
+    lyre_diagnosis_free(diagnosis);
+    return status;
+}
+
+const command command_doctor = {
+    .name = "doctor",
+    .bit = FOR_DOCTOR,
+    .summary = "what is installed, whether it pairs, and how to fix it",
+    .operands = "",
+    .details =
+        "Lists every copy of NVIDIA's libraries, judges each backend, and gives a fix for each\n"
+        "problem. It needs no GPU. The exit status is 0 if the backend asked for works.\n",
+    .examples = "  lyre doctor\n  lyre doctor --backend cudnn --json\n",
+    .execute = execute,
+};

@@ -1,0 +1,52 @@
+/* lyre-probe: the child process in which liblyre loads what might abort or hang. It is built from
+ * the core's own objects, lies beside the library, and is not for people to run.
+ *
+ *   lyre-probe VERSION hello
+ *   lyre-probe VERSION quick|thorough STEM PATH
+ *   lyre-probe VERSION trial BACKEND DEVICE PRECISION */
+#include "base/process.h"
+#include "doctor/trial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef struct task {
+    job job;
+    char **words;
+    int count;
+    probe result;
+} task;
+
+static void work(void *context)
+{
+    task *t = context;
+    char **words = t->words;
+    if (t->count == 4 && strcmp(words[0], "trial") == 0)
+        trial_run(&t->job, words[1], (int)strtol(words[2], NULL, 10),
+                  (lyre_precision)strtol(words[3], NULL, 10), &t->result);
+    for (part part = 0; t->count == 3 && part < PART_COUNT; part++)
+        if (strcmp(words[1], parts[part].stem) == 0)
+            probe_here(&t->job, part, words[2], strcmp(words[0], "thorough") == 0, &t->result);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3 || strcmp(argv[1], LYRE_VERSION) != 0) {
+        fprintf(stderr, "lyre-probe serves only liblyre " LYRE_VERSION "; see 'lyre doctor'\n");
+        return 2;
+    }
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    static task task;
+    task = (struct task){.job = {.arena = &(arena){0}, .error = &(lyre_error){0}},
+                         .words = argv + 2,
+                         .count = argc - 2};
+    if (job_run(&task.job, work, &task)) {
+        fprintf(stderr, "%s\n", task.job.error->message);
+        _exit(1);
+    }
+    /* The libraries' exit handlers are not wanted either. */
+    _exit(write(ANSWER_DESCRIPTOR, &task.result, sizeof task.result) != sizeof task.result);
+}
