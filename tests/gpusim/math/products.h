@@ -1,0 +1,25 @@
+/* Matrix products and convolutions, accumulated in float. */
+#pragma once
+
+#include "math/array.h"
+
+namespace gpusim
+{
+
+/* [..., m, k] times [..., k, n]. A leading dimension that is smaller on one side is repeated. */
+array multiply(const array &a, const array &b);
+
+/* One entry for each spatial axis. */
+struct window {
+    sizes strides;
+    sizes dilations;
+    sizes pads_before;
+    sizes pads_after;
+    bool flipped = false; /* a true convolution, not a cross-correlation */
+};
+
+/* x is [N, C, ...], w is [K, C / groups, ...] and y is [N, K, ...]. */
+array convolve(const array &x, const array &w, const window &shape, const sizes &y_dims);
+array convolve_backward(const array &y, const array &w, const window &shape, const sizes &x_dims);
+
+} // namespace gpusim
