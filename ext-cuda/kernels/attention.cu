@@ -1,0 +1,167 @@
+/* Attention in fp32 for any shape and strides, with a running softmax, so that scores never reach
+ * global memory. A block has 16 queries, and each thread 2 of them by 4 columns. */
+#include "kernels/common.cuh"
+
+enum {
+    THREAD_ROWS = 2,
+    THREAD_COLUMNS = 4,
+    LANES_PER_ROW = ATTENTION_TILE / THREAD_COLUMNS,
+    PITCH = ATTENTION_TILE + 4 /* keeps rows aligned, and in different banks */
+};
+
+struct alignas(16) tile_row {
+    float at[PITCH];
+};
+
+using thread_tile = float[THREAD_ROWS][THREAD_COLUMNS];
+
+/* Copies `rows` rows of 64 columns from a matrix, with zeros beyond its end. */
+template <int N, int rows>
+DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left, int64_t columns_left)
+{
+    EACH(turn, rows * ATTENTION_TILE / N / ATTENTION_THREADS) {
+        int i = (turn * ATTENTION_THREADS + (int)threadIdx.x) * N;
+        int row = i / ATTENTION_TILE;
+        int column = i % ATTENTION_TILE;
+        bool inside = row < rows_left && column < columns_left;
+        *(floats<N> *)&to[row].at[column] =
+            inside ? load<N>(from.data, from.dtype, start + row * from.strides[1] + column * from.strides[0]) : splat<N>(0);
+    }
+}
+
+DEVICE floats<4> four(const tile_row &row, int column)
+{
+    return *(const floats<4> *)&row.at[column];
+}
+
+/* A thread's keys are LANES_PER_ROW apart, so that neighbours read different banks. */
+DEVICE void add_scores(thread_tile &scores, const tile_row *queries, const tile_row *keys)
+{
+    for (int d = 0; d < ATTENTION_TILE; d += 4) {
+        EACH(c, THREAD_COLUMNS) {
+            floats<4> key = four(keys[c * LANES_PER_ROW], d);
+            EACH(r, THREAD_ROWS) {
+                floats<4> query = four(queries[r], d);
+                EACH(i, 4)
+                    scores[r][c] = fmaf(query.at[i], key.at[i], scores[r][c]);
+            }
+        }
+    }
+}
+
+DEVICE void add_values(thread_tile &sums, const tile_row *weights, const tile_row *values, int column)
+{
+    for (int key = 0; key < ATTENTION_TILE; key += 4) {
+        EACH(i, 4) {
+            floats<4> value = four(values[key + i], column);
+            EACH(r, THREAD_ROWS) {
+                float weight = four(weights[r], key).at[i];
+                EACH(c, THREAD_COLUMNS)
+                    sums[r][c] = fmaf(weight, value.at[c], sums[r][c]);
+            }
+        }
+    }
+}
+
+template <bool maximum> DEVICE float across_lanes(float value)
+{
+    UNROLL
+    for (int distance = LANES_PER_ROW / 2; distance > 0; distance /= 2) {
+        float other = __shfl_xor_sync(~0U, value, distance);
+        value = maximum ? fmaxf(value, other) : value + other;
+    }
+    return value;
+}
+
+struct running_softmax {
+    float peak, total; /* the total is of this thread's keys only */
+};
+
+/* Turns one query's scores into weights, and rescales what it has summed so far. */
+DEVICE void weigh(running_softmax &state, float (&scores)[THREAD_COLUMNS], float (&sums)[THREAD_COLUMNS])
+{
+    float peak = state.peak;
+    EACH(c, THREAD_COLUMNS)
+        peak = fmaxf(peak, scores[c]);
+    peak = across_lanes<true>(peak);
+    float base = peak == -INFINITY ? 0 : peak;
+    float fade = expf(state.peak - base);
+    state = {peak, state.total * fade};
+    EACH(c, THREAD_COLUMNS) {
+        scores[c] = expf(scores[c] - base);
+        state.total += scores[c];
+        sums[c] *= fade;
+    }
+}
+
+/* Where a block works. */
+struct assignment {
+    int64_t query, column;
+    int64_t q, k, v, mask, y; /* the offsets of its matrices */
+};
+
+DEVICE assignment assign(const attention_params &p, int64_t block)
+{
+    place where = locate(p.blocks, block);
+    auto start = [&](const array &a) { return offset_of(where, a.strides, p.blocks.rank, 2); };
+    return {where.at[1] * ATTENTION_QUERIES, where.at[0] * ATTENTION_TILE, start(p.q), start(p.k), start(p.v), start(p.mask), start(p.y)};
+}
+
+DEVICE float adjusted(const attention_params &p, const assignment &a, int64_t query, int64_t key, float score)
+{
+    if (key >= p.n || query >= p.m)
+        return -INFINITY;
+    int64_t at = a.mask + query * p.mask.strides[1] + key * p.mask.strides[0];
+    return fmaf(score, p.scale, p.mask.data ? load_one(p.mask.data, p.mask.dtype, at) : 0);
+}
+
+DEVICE void finish(const attention_params &p, const assignment &a, int64_t query, int64_t column, float total, const float (&sums)[THREAD_COLUMNS])
+{
+    total = across_lanes<false>(total);
+    bool blank = p.zero_nan && !(total > 0);
+    EACH(c, THREAD_COLUMNS)
+        if (query < p.m && column + c < p.width)
+            store(p.y.data, p.y.dtype, a.y + query * p.y.strides[1] + column + c, splat<1>(blank ? 0 : sums[c] / total));
+}
+
+template <int N> DEVICE void attend(const attention_params &p, const assignment &a)
+{
+    __shared__ tile_row left[ATTENTION_QUERIES]; /* queries, and then weights */
+    __shared__ tile_row right[ATTENTION_TILE];   /* keys, and then values */
+    int row = (int)threadIdx.x / LANES_PER_ROW * THREAD_ROWS;
+    int lane = (int)threadIdx.x % LANES_PER_ROW;
+    running_softmax states[THREAD_ROWS] = {{-INFINITY, 0}, {-INFINITY, 0}};
+    thread_tile sums = {};
+    for (int64_t key = 0; key < p.n; key += ATTENTION_TILE) {
+        thread_tile scores = {};
+        for (int64_t d = 0; d < p.depth; d += ATTENTION_TILE) {
+            stage<N, ATTENTION_QUERIES>(left, p.q, a.q + a.query * p.q.strides[1] + d * p.q.strides[0], p.m - a.query, p.depth - d);
+            stage<N, ATTENTION_TILE>(right, p.k, a.k + key * p.k.strides[1] + d * p.k.strides[0], p.n - key, p.depth - d);
+            __syncthreads();
+            add_scores(scores, left + row, right + lane);
+            __syncthreads();
+        }
+        stage<N, ATTENTION_TILE>(right, p.v, a.v + key * p.v.strides[1] + a.column * p.v.strides[0], p.n - key, p.width - a.column);
+        EACH(r, THREAD_ROWS) {
+            EACH(c, THREAD_COLUMNS)
+                scores[r][c] = adjusted(p, a, a.query + row + r, key + lane + (int64_t)c * LANES_PER_ROW, scores[r][c]);
+            weigh(states[r], scores[r], sums[r]);
+            EACH(c, THREAD_COLUMNS)
+                left[row + r].at[lane + c * LANES_PER_ROW] = scores[r][c];
+        }
+        __syncthreads();
+        add_values(sums, left + row, right, lane * THREAD_COLUMNS);
+        __syncthreads();
+    }
+    EACH(r, THREAD_ROWS)
+        finish(p, a, a.query + row + r, a.column + (int64_t)lane * THREAD_COLUMNS, states[r].total, sums[r]);
+}
+
+template <int N> DEVICE void run_attention(const attention_params &p)
+{
+    for (int64_t block = blockIdx.x; block < p.blocks.count; block += gridDim.x)
+        attend<N>(p, assign(p, block));
+}
+
+KERNEL(attention, attention_params, ATTENTION_THREADS, run_attention<1>)
+KERNEL(attention_packed, attention_params, ATTENTION_THREADS, run_attention<PACK>)

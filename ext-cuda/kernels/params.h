@@ -1,0 +1,155 @@
+/* What the host passes to each kernel: one struct, by value. C and CUDA both read this file.
+ * Strides count elements. Lists of axes start with the innermost. */
+#ifndef LYRE_CUDA_PARAMS_H
+#define LYRE_CUDA_PARAMS_H
+
+#include <lyre/backend.h>
+
+enum {
+    BLOCK_THREADS = 256,
+    PACK = 8 /* elements per thread in a "packed" kernel: 16 bytes of a 16-bit type */
+};
+
+/* For n < 2^31, n / value is (mulhi(n, magic) + n) >> shift. */
+typedef struct divisor {
+    int64_t value;
+    uint32_t magic, shift;
+} divisor;
+
+typedef struct extents {
+    int64_t count;
+    int rank;
+    divisor lengths[LYRE_MAX_RANK];
+} extents;
+
+typedef struct array {
+    void *data; /* NULL if it is absent */
+    lyre_dtype dtype;
+    int64_t strides[LYRE_MAX_RANK];
+} array;
+
+/* ---- map.cu ---- */
+
+enum {
+    FLOAT_SLOTS = 4
+};
+
+/* The float machine has an accumulator, and a few slots for values that are needed later. */
+typedef enum source_kind {
+    FROM_ACCUMULATOR,
+    FROM_CONSTANT,
+    FROM_INPUT,
+    FROM_SLOT
+} source_kind;
+
+typedef struct source {
+    uint16_t kind, index;
+    float constant;
+} source;
+
+typedef struct float_step {
+    uint8_t op, dtype;
+    int8_t slot; /* that keeps the result, or -1 */
+    source args[3];
+} float_step;
+
+typedef struct map_params {
+    extents shape;
+    array output, inputs[LYRE_MAX_INPUTS];
+    bool saturates; /* the output is narrower than the program's result */
+    int length;
+    union {
+        float_step steps[LYRE_MAX_INSTRUCTIONS];
+        lyre_instruction code[LYRE_MAX_INSTRUCTIONS];
+    };
+} map_params;
+
+/* ---- gather.cu ---- */
+
+/* In pinned host memory, where the host finds it after a wait. */
+typedef struct bad_index {
+    int64_t found;
+    int64_t length; /* 0 until there has been one */
+} bad_index;
+
+typedef struct gather_params {
+    extents shape;
+    int unit; /* bytes in an element, which may be several of the tensor's */
+    int count;
+    array output, data, indices[LYRE_MAX_RANK];
+    int64_t lengths[LYRE_MAX_RANK], strides[LYRE_MAX_RANK]; /* of the indexed axes */
+    bad_index *report;
+} gather_params;
+
+/* ---- reduce.cu ---- */
+
+typedef struct reduce_params {
+    extents outer, inner;
+    array output, input;
+    int64_t inner_strides[LYRE_MAX_RANK];
+    lyre_reduction kind;
+    bool finds_place, takes_last;
+    int sharers;   /* threads per output: a power of two */
+    bool adjacent; /* they are neighbours, as suits a contiguous reduced axis */
+} reduce_params;
+
+/* ---- rows.cu ---- */
+
+enum {
+    ROW_THREADS = 512
+};
+
+typedef struct rows_params {
+    extents rows;
+    int64_t n;
+    array output, input, scale, bias;
+    float epsilon;
+    bool log;
+} rows_params;
+
+/* ---- window.cu ---- */
+
+typedef enum window_kind {
+    WINDOW_WEIGHTED,
+    WINDOW_MEAN,
+    WINDOW_MAX
+} window_kind;
+
+typedef struct window_axis {
+    int size, stride, dilation, pad_before, pad_after;
+    int64_t length, step; /* of the input */
+} window_axis;
+
+/* `shape` has the channels, and then x, y and z of the output; but see `run_unfold`. */
+typedef struct window_params {
+    extents shape;
+    window_axis axes[LYRE_MAX_SPATIAL];
+    lyre_dtype dtype;
+    const void *x, *weights, *bias;
+    void *y;
+    int64_t channels, image_stride, y_stride;
+    window_kind kind;
+    bool count_padding;
+    float low, high;
+    int64_t first_pixel; /* for unfolding */
+} window_params;
+
+/* ---- attention.cu ---- */
+
+enum {
+    ATTENTION_THREADS = 128,
+    ATTENTION_QUERIES = 16,
+    ATTENTION_TILE = 64 /* keys, depth and result columns, at a time */
+};
+
+/* `blocks` has the result's tiles, the queries' tiles, and then the batch. The arrays' first two
+ * strides are those of their matrices. */
+typedef struct attention_params {
+    extents blocks;
+    int64_t m, n, depth, width;
+    array q, k, v, mask, y;
+    float scale;
+    bool zero_nan;
+} attention_params;
+
+#endif

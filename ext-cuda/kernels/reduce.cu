@@ -1,0 +1,80 @@
+/* Reductions, and the places of extremes. Several threads share each output, and then join their
+ * parts in shared memory. */
+#include "kernels/scalar.cuh"
+
+/* `place` is -1 for a part with no elements. */
+template <typename T> struct partial {
+    T value;
+    int64_t place;
+};
+
+template <typename T> DEVICE partial<T> join(const reduce_params &p, partial<T> a, partial<T> b)
+{
+    if (a.place < 0 || b.place < 0)
+        return a.place < 0 ? b : a;
+    if (p.finds_place) {
+        bool beats = p.kind == LYRE_REDUCE_MAX ? b.value > a.value : b.value < a.value;
+        return beats || (b.value == a.value && (b.place > a.place) == p.takes_last) ? b : a;
+    }
+    if (p.kind == LYRE_REDUCE_MIN || p.kind == LYRE_REDUCE_MAX)
+        a.value = p.kind == LYRE_REDUCE_MIN ? least(a.value, b.value) : greatest(a.value, b.value);
+    else
+        a.value = p.kind == LYRE_REDUCE_PRODUCT ? a.value * b.value : a.value + b.value;
+    return a;
+}
+
+DEVICE void read_element(const array &input, int64_t offset, float &value)
+{
+    value = load_one(input.data, input.dtype, offset);
+}
+
+DEVICE void read_element(const array &input, int64_t offset, double &value)
+{
+    value = ((const double *)input.data)[offset];
+}
+
+DEVICE void read_element(const array &input, int64_t offset, int64_t &value)
+{
+    value = load_scalar(input.data, input.dtype, offset).integer;
+}
+
+template <typename T> DEVICE void write_result(const reduce_params &p, int64_t offset, partial<T> total)
+{
+    if (p.kind == LYRE_REDUCE_MEAN)
+        total.value /= (T)p.inner.count;
+    lyre_scalar result = is_float(p.output.dtype) ? real((double)total.value) : integer(p.finds_place ? total.place : (int64_t)total.value);
+    store_scalar(p.output.data, p.output.dtype, offset, result);
+}
+
+template <typename T> DEVICE void run_reduce(const reduce_params &p)
+{
+    __shared__ partial<T> parts[BLOCK_THREADS];
+    int per_block = BLOCK_THREADS / p.sharers;
+    int self = (int)threadIdx.x;
+    int share = p.adjacent ? self % p.sharers : self / per_block;
+    int distance = p.adjacent ? 1 : per_block;
+    for (int64_t first = (int64_t)blockIdx.x * per_block; first < p.outer.count; first += (int64_t)gridDim.x * per_block) {
+        int64_t index = first + (p.adjacent ? self / p.sharers : self % per_block);
+        place where = locate(p.outer, index);
+        int64_t start = offset_of(where, p.input.strides, p.outer.rank);
+        partial<T> total = {0, -1};
+        for (int64_t i = share; index < p.outer.count && i < p.inner.count; i += p.sharers) {
+            partial<T> next = {0, i};
+            read_element(p.input, start + offset_of(locate(p.inner, i), p.inner_strides, p.inner.rank), next.value);
+            total = join(p, total, next);
+        }
+        for (int half = p.sharers / 2; half > 0; half /= 2) {
+            parts[self] = total;
+            __syncthreads();
+            if (share < half)
+                total = join(p, total, parts[self + half * distance]);
+            __syncthreads();
+        }
+        if (share == 0 && index < p.outer.count)
+            write_result(p, offset_of(where, p.output.strides, p.outer.rank), total);
+    }
+}
+
+KERNEL(reduce_float, reduce_params, BLOCK_THREADS, run_reduce<float>)
+KERNEL(reduce_double, reduce_params, BLOCK_THREADS, run_reduce<double>)
+KERNEL(reduce_integer, reduce_params, BLOCK_THREADS, run_reduce<int64_t>)

@@ -1,0 +1,108 @@
+/* Softmax and layer normalization, in fp32. A row belongs to blockDim.x threads; where that is one
+ * warp, a block has several rows. Each thread keeps its first elements in registers, so a row of up
+ * to ROW_THREADS * PACK is read once. */
+#include "kernels/common.cuh"
+
+template <bool maximum> DEVICE float across_warp(float value)
+{
+    UNROLL
+    for (int distance = 16; distance > 0; distance /= 2) {
+        float other = __shfl_xor_sync(~0U, value, distance);
+        value = maximum ? fmaxf(value, other) : value + other;
+    }
+    return value;
+}
+
+/* `warps` must not be in use for anything that a slower thread has yet to read. */
+template <bool maximum> DEVICE float across_row(float value, float *warps)
+{
+    value = across_warp<maximum>(value);
+    if (blockDim.x == 32)
+        return value;
+    if (threadIdx.x % 32 == 0)
+        warps[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = warps[0];
+    for (unsigned i = 1; i < blockDim.x / 32; i++)
+        value = maximum ? fmaxf(value, warps[i]) : value + warps[i];
+    return value;
+}
+
+template <int N> struct row {
+    const rows_params &p;
+    int64_t input, output, first;
+    floats<N> kept;
+
+    __device__ __forceinline__ row(const rows_params &params, int64_t index) : p(params), first((int64_t)threadIdx.x * N)
+    {
+        place where = locate(p.rows, index);
+        input = offset_of(where, p.input.strides, p.rows.rank);
+        output = offset_of(where, p.output.strides, p.rows.rank);
+        kept = first < p.n ? load<N>(p.input.data, p.input.dtype, input + first) : splat<N>(0);
+    }
+
+    /* Calls `visit` with each of this thread's columns and the elements from there on. */
+    template <typename F> __device__ __forceinline__ void each(F visit) const
+    {
+        for (int64_t at = first; at < p.n; at += (int64_t)blockDim.x * N)
+            visit(at, at == first ? kept : load<N>(p.input.data, p.input.dtype, input + at));
+    }
+
+    template <bool maximum, typename F> __device__ __forceinline__ float fold(float *warps, F term) const
+    {
+        float total = maximum ? -INFINITY : 0;
+        each([&](int64_t, const floats<N> &x) {
+            EACH(i, N)
+                total = maximum ? fmaxf(total, term(x.at[i])) : total + term(x.at[i]);
+        });
+        return across_row<maximum>(total, warps);
+    }
+};
+
+#define FOR_ROWS(index) \
+    for (int64_t index = (int64_t)blockIdx.x * blockDim.y + threadIdx.y; (index) < p.rows.count; \
+         (index) += (int64_t)gridDim.x * blockDim.y)
+
+template <int N> DEVICE void run_softmax(const rows_params &p)
+{
+    __shared__ float warps[2][ROW_THREADS / 32];
+    FOR_ROWS(index) {
+        const row<N> r(p, index);
+        float peak = r.template fold<true>(warps[0], [](float x) { return x; });
+        float total = r.template fold<false>(warps[1], [&](float x) { return expf(x - peak); });
+        float adjustment = p.log ? logf(total) : 1 / total;
+        r.each([&](int64_t at, floats<N> x) {
+            EACH(i, N)
+                x.at[i] = p.log ? x.at[i] - peak - adjustment : expf(x.at[i] - peak) * adjustment;
+            store(p.output.data, p.output.dtype, r.output + at, x);
+        });
+    }
+}
+
+template <int N> DEVICE floats<N> load_or(const array &vector, int64_t at, float absent)
+{
+    return vector.data ? load<N>(vector.data, vector.dtype, at * vector.strides[0]) : splat<N>(absent);
+}
+
+template <int N> DEVICE void run_norm(const rows_params &p)
+{
+    __shared__ float warps[2][ROW_THREADS / 32];
+    FOR_ROWS(index) {
+        const row<N> r(p, index);
+        float mean = r.template fold<false>(warps[0], [](float x) { return x; }) / (float)p.n;
+        float squares = r.template fold<false>(warps[1], [&](float x) { return (x - mean) * (x - mean); });
+        float factor = rsqrtf(squares / (float)p.n + p.epsilon);
+        r.each([&](int64_t at, floats<N> x) {
+            floats<N> scale = load_or<N>(p.scale, at, 1);
+            floats<N> bias = load_or<N>(p.bias, at, 0);
+            EACH(i, N)
+                x.at[i] = fmaf((x.at[i] - mean) * factor, scale.at[i], bias.at[i]);
+            store(p.output.data, p.output.dtype, r.output + at, x);
+        });
+    }
+}
+
+KERNEL(softmax, rows_params, ROW_THREADS, run_softmax<1>)
+KERNEL(softmax_packed, rows_params, ROW_THREADS, run_softmax<PACK>)
+KERNEL(normalize, rows_params, ROW_THREADS, run_norm<1>)
+KERNEL(normalize_packed, rows_params, ROW_THREADS, run_norm<PACK>)
