@@ -1,0 +1,236 @@
+/* cuDNN's entry points. */
+#include "cudnn/descriptor.h"
+
+#include <cstdio>
+#include <set>
+#include <utility>
+
+struct cudnnContext {
+    cudaStream_t stream = nullptr;
+};
+
+using namespace gpusim;
+
+namespace
+{
+
+thread_local const char *last_error = "";
+
+std::set<void *> &live_descriptors()
+{
+    static auto *const live = new std::set<void *>;
+    return *live;
+}
+
+template <typename Body> cudnnStatus_t entry(const char *symbol, Body body)
+{
+    return api_call(symbol).run([&] {
+        try {
+            body();
+            return CUDNN_STATUS_SUCCESS;
+        } catch (const refusal &refused) {
+            last_error = refused.reason;
+            if (setting("GPUSIM_VERBOSE", 0))
+                fprintf(stderr, "%s refuses: %s\n", symbol, refused.reason);
+            return refused.status;
+        }
+    });
+}
+
+void require_pointer(const void *pointer)
+{
+    require(pointer, "a null pointer", CUDNN_STATUS_BAD_PARAM_NULL_POINTER);
+}
+
+const descriptor &finalized(void *handle, int type)
+{
+    const descriptor &found = live_descriptor(handle);
+    require(found.type == type, "the descriptor is of another kind");
+    require(found.finalized, "the descriptor is not finalized",
+            CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED);
+    return found;
+}
+
+bindings read_bindings(const descriptor &plan, const descriptor &pack)
+{
+    bindings bound;
+    const sizes uids = pack.list<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+    const auto pointers = pack.list<void *>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+    for (size_t i = 0; i < uids.size(); i++)
+        bound.pointers[uids[i]] = pointers[i];
+    bound.workspace = pack.value_or<void *>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, nullptr);
+    bound.workspace_bytes = plan.value<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+    bound.device = plan.device;
+    return bound;
+}
+
+} // namespace
+
+long long gpusim::cudnn_version()
+{
+    return setting("GPUSIM_CUDNN_VERSION", CUDNN_VERSION);
+}
+
+descriptor &gpusim::live_descriptor(void *handle)
+{
+    require_pointer(handle);
+    if (!live_descriptors().count(handle))
+        broken("%p is not a live cuDNN descriptor", handle);
+    return *static_cast<descriptor *>(handle);
+}
+
+size_t cudnnGetVersion()
+{
+    const api_call call(__func__);
+    return cudnn_version();
+}
+
+size_t cudnnGetCudartVersion()
+{
+    const api_call call(__func__);
+    return setting("GPUSIM_CUDNN_CUDART_VERSION", CUDA_VERSION);
+}
+
+size_t cudnnGetMaxDeviceVersion()
+{
+    const api_call call(__func__);
+    return CUDNN_MAX_DEVICE_VERSION;
+}
+
+cudnnStatus_t cudnnGraphVersionCheck()
+{
+    return entry(__func__, [] {});
+}
+
+const char *cudnnGetErrorString(cudnnStatus_t status)
+{
+#define NAME(name)            \
+    case CUDNN_STATUS_##name: \
+        return "CUDNN_STATUS_" #name
+
+    const api_call call(__func__);
+    switch (status) {
+        NAME(SUCCESS);
+        NAME(NOT_INITIALIZED);
+        NAME(SUBLIBRARY_VERSION_MISMATCH);
+        NAME(BAD_PARAM);
+        NAME(BAD_PARAM_NULL_POINTER);
+        NAME(BAD_PARAM_NOT_FINALIZED);
+        NAME(BAD_PARAM_STREAM_MISMATCH);
+        NAME(BAD_PARAM_ATTRIBUTE_TYPE);
+        NAME(NOT_SUPPORTED);
+        NAME(NOT_SUPPORTED_ARCH_MISMATCH);
+        NAME(NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT);
+        NAME(INTERNAL_ERROR);
+        NAME(INTERNAL_ERROR_COMPILATION_FAILED);
+        NAME(INTERNAL_ERROR_HOST_ALLOCATION_FAILED);
+        NAME(INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+        NAME(EXECUTION_FAILED);
+        NAME(EXECUTION_FAILED_CUDA_DRIVER);
+        NAME(EXECUTION_FAILED_CUDART);
+    default:
+        return "CUDNN_UNKNOWN_STATUS";
+    }
+}
+
+void cudnnGetLastErrorString(char *message, size_t room)
+{
+    const api_call call(__func__);
+    if (message)
+        snprintf(message, room, "%s", std::exchange(last_error, ""));
+}
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
+{
+    return entry(__func__, [&] {
+        require_pointer(handle);
+        auto created = std::make_unique<cudnnContext>();
+        require(!open_handle(CUDNN_HANDLE, created.get()), "the driver refuses",
+                CUDNN_STATUS_NOT_INITIALIZED);
+        *handle = created.release();
+    });
+}
+
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle)
+{
+    return entry(__func__, [&] {
+        if (handle)
+            close_handle(CUDNN_HANDLE, handle);
+        delete handle;
+    });
+}
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
+{
+    return entry(__func__, [&] {
+        require_pointer(handle);
+        use_handle(CUDNN_HANDLE, handle);
+        handle->stream = stream;
+    });
+}
+
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t *handle)
+{
+    return entry(__func__, [&] {
+        require_pointer(handle);
+        require(is_simulated(type), "this cuDNN has no such descriptor",
+                CUDNN_STATUS_NOT_SUPPORTED);
+        auto *created = new descriptor;
+        created->type = type;
+        live_descriptors().insert(created);
+        count_descriptors(1);
+        *handle = created;
+    });
+}
+
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle)
+{
+    return entry(__func__, [&] {
+        const descriptor *destroyed = &live_descriptor(handle);
+        live_descriptors().erase(handle);
+        count_descriptors(-1);
+        delete destroyed;
+    });
+}
+
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void *elements)
+{
+    return entry(__func__,
+                 [&] { set_attribute(live_descriptor(handle), name, type, count, elements); });
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t room,
+                                       int64_t *count, void *elements)
+{
+    return entry(__func__, [&] {
+        const int64_t found = get_attribute(live_descriptor(handle), name, type, room, elements);
+        if (count)
+            *count = found;
+    });
+}
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle)
+{
+    return entry(__func__, [&] { finalize(live_descriptor(handle)); });
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_handle,
+                                  cudnnBackendDescriptor_t pack_handle)
+{
+    return entry(__func__, [&] {
+        require_pointer(handle);
+        const descriptor &plan = finalized(plan_handle, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+        const descriptor &pack = finalized(pack_handle, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+        if (use_handle(CUDNN_HANDLE, handle) != plan.device)
+            broken("a cuDNN plan for device %d is executed on another", plan.device);
+        const work job = prepare(plan.operations, engine_of(plan), read_bindings(plan, pack));
+        require(!submit(handle->stream, job), "the driver refuses the launch",
+                CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER);
+    });
+}
