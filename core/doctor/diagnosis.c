@@ -5,6 +5,7 @@
 #include "stack/survey.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct lyre_diagnosis {
     arena arena;
@@ -26,6 +27,14 @@ static const probe *try_backend(survey *s, const char *backend, lyre_precision p
     return result;
 }
 
+static bool has_finding(const choice *c, const char *id)
+{
+    const finding *f = c->findings;
+    while (f && strcmp(f->public.id, id) != 0)
+        f = f->next;
+    return f;
+}
+
 /* A clean pairing proves little: cuDNN loads some parts only at its first convolution. */
 static void run_trials(survey *s, const char *backend)
 {
@@ -43,7 +52,7 @@ static void run_trials(survey *s, const char *backend)
                TEXT("the libraries pair, but a small model fails on them: %s", result->failure),
                "run with -v to see what is loaded, and check the GPU's health with nvidia-smi and "
                "dmesg");
-    } else {
+    } else if (!has_finding(c, "no-fp16")) {
         result = try_backend(s, backend, LYRE_PRECISION_FP16);
         if (result->outcome)
             REPORT(WARNING, backend, "no-fp16",
@@ -71,7 +80,15 @@ static const char *version_of(survey *s, copy *copy)
 
 static bool is_used(const survey *s, const copy *copy)
 {
-    return copy == s->chosen.copies[copy->part] && !copy->passed_over;
+    return copy == s->chosen.copies[copy->part] && !(copy->probe && copy->probe->outcome) &&
+           (copy->part != PART_CUDNN || s->chosen.cudnn_pairs);
+}
+
+static bool comes_after(const copy *later, const copy *earlier)
+{
+    while (earlier && earlier->next != later)
+        earlier = earlier->next;
+    return earlier;
 }
 
 static const char *reason_for(survey *s, const copy *copy)
@@ -81,13 +98,27 @@ static const char *reason_for(survey *s, const copy *copy)
         return copy->loaded                    ? "is loaded already"
                : copy == s->copies[copy->part] ? "is the first found"
                                                : "is the first that fits the set";
-    if (copy->unfit || copy->passed_over)
-        return copy->unfit ? copy->unfit : copy->passed_over;
+    if (copy->unfit)
+        return copy->unfit;
     if (copy->part == PART_RUNTIME || copy->part == PART_NVML)
         return "is not needed";
+    if (copy->probe->outcome)
+        return copy->probe->failure;
+    if (copy->probe->init_status)
+        return TEXT("does not start (error %d)", copy->probe->init_status);
     if ((copy->part == PART_CUBLASLT || copy->part == PART_NVRTC) && copy->major != s->chosen.major)
         return TEXT("is not for CUDA %d", s->chosen.major);
-    return used ? TEXT("gives way to the copy from %s", used->origin) : "does not pair";
+    if (!used || !is_used(s, used) || (copy->part == PART_CUDNN && !comes_after(copy, used)))
+        return "does not pair";
+    return TEXT("gives way to the copy from %s", used->origin);
+}
+
+static lyre_component describe_copy(survey *s, copy *copy)
+{
+    const char *version = version_of(s, copy); /* probes it, for the rest to go by */
+    return (lyre_component){
+        parts[copy->part].title, version, copy->path, copy->origin, is_used(s, copy),
+        reason_for(s, copy)};
 }
 
 static lyre_component describe_extension(survey *s, const extension *e)
@@ -118,9 +149,7 @@ static void list_components(lyre_diagnosis *d, survey *s)
         d->components[d->component_count++] = describe_extension(s, e);
     for (part part = 0; part < PART_COUNT; part++)
         for (copy *copy = s->copies[part]; copy; copy = copy->next)
-            d->components[d->component_count++] =
-                (lyre_component){parts[part].title, version_of(s, copy), copy->path,
-                                 copy->origin,      is_used(s, copy),    reason_for(s, copy)};
+            d->components[d->component_count++] = describe_copy(s, copy);
 }
 
 /* ---- Verdicts ------------------------------------------------------------------------------- */

@@ -49,6 +49,21 @@ const char *driver_release(const copy *driver)
     return suffix && strtol(suffix + 4, NULL, 10) > 1 ? suffix + 4 : "";
 }
 
+bool is_compat(const copy *driver)
+{
+    return strstr(driver->real_path, "/compat/");
+}
+
+static bool matches_module(survey *s, const copy *driver)
+{
+    return *driver_release(driver) && strcmp(driver_release(driver), module_release(s)) == 0;
+}
+
+static bool has_device(survey *s)
+{
+    return exists(s, "dev/{dxg,nvidiactl}");
+}
+
 static bool in_container(survey *s)
 {
     return exists(s, "{.dockerenv,run/.containerenv,.singularity.d,run/secrets/kubernetes.io}");
@@ -66,7 +81,7 @@ static bool secure_boot_is_on(survey *s)
 
 static bool no_module(survey *s, choice *c)
 {
-    if (*module_release(s) || exists(s, "dev/{dxg,nvidiactl}") || !count_pci_gpus(s))
+    if (*module_release(s) || has_device(s) || !count_pci_gpus(s))
         return false;
     char *kernel = (char *)text_of(s, "proc/sys/kernel/osrelease");
     kernel[strcspn(kernel, "\n")] = '\0';
@@ -90,13 +105,19 @@ static bool no_module(survey *s, choice *c)
 static bool masked(survey *s, choice *c, int status)
 {
     const char *mask = secure_getenv("CUDA_VISIBLE_DEVICES");
-    if (!mask || (status != CUDA_NO_DEVICE && status != CUDA_INVALID_DEVICE))
+    if (!mask || !has_device(s) || (status != CUDA_NO_DEVICE && status != CUDA_INVALID_DEVICE))
         return false;
     int gpus = 0;
     for (const char **node = matches(s, "dev/nvidia[0-9]*"); *node; node++)
         gpus++;
-    REPORT(PROBLEM, "cuda", "gpus-hidden", TEXT("CUDA_VISIBLE_DEVICES='%s' hides every GPU", mask),
-           gpus ? TEXT("unset it, or list each index once, from 0 to %d", gpus - 1) : "unset it");
+    const char *fix =
+        gpus ? TEXT("unset it, or list each index once, from 0 to %d", gpus - 1) : "unset it";
+    if (status == CUDA_NO_DEVICE)
+        REPORT(PROBLEM, "cuda", "gpus-hidden",
+               TEXT("CUDA_VISIBLE_DEVICES='%s' hides every GPU", mask), fix);
+    else
+        REPORT(PROBLEM, "cuda", "bad-mask",
+               TEXT("the driver rejects CUDA_VISIBLE_DEVICES='%s'", mask), fix);
     return true;
 }
 
@@ -104,7 +125,7 @@ static bool halves_differ(survey *s, choice *c, const copy *driver)
 {
     const char *module = module_release(s);
     const char *library = driver_release(driver);
-    bool compat = strstr(driver->real_path, "/compat/");
+    bool compat = is_compat(driver);
     if (!*module || !*library || strcmp(module, library) == 0 ||
         (compat && strverscmp(library, module) > 0))
         return false;
@@ -142,7 +163,7 @@ static bool node_refused(survey *s, choice *c)
 
 static bool known_status(survey *s, choice *c, const copy *driver, int status)
 {
-    if (status == CUDA_COMPAT_NOT_SUPPORTED)
+    if (status == CUDA_COMPAT_NOT_SUPPORTED && (is_compat(driver) || in_container(s)))
         REPORT(PROBLEM, "cuda", "compat-unsupported",
                TEXT("%s is a forward-compatibility driver, which works only on data-centre GPUs",
                     driver->path),
@@ -160,9 +181,20 @@ static bool known_status(survey *s, choice *c, const copy *driver, int status)
     return true;
 }
 
+static bool container_without_gpu(survey *s, choice *c, const char *cause)
+{
+    if (!in_container(s))
+        return false;
+    REPORT(PROBLEM, "cuda", "container-without-gpu", cause,
+           "if the host has a GPU, install the NVIDIA Container Toolkit and start the container "
+           "with '--gpus all'");
+    return true;
+}
+
 static void explain_status(survey *s, choice *c, const copy *driver, int status)
 {
-    if (no_module(s, c)) {
+    if (no_module(s, c) ||
+        (!has_device(s) && container_without_gpu(s, c, "this container was given no GPU"))) {
         s->no_gpu = true;
         return;
     }
@@ -173,7 +205,7 @@ static void explain_status(survey *s, choice *c, const copy *driver, int status)
         return;
     if (status == CUDA_NO_DEVICE)
         REPORT(PROBLEM, "cuda", "no-gpu", "the NVIDIA driver sees no GPU",
-               in_container(s) ? "start the container with '--gpus all'" : "");
+               "if this machine has one, see whether nvidia-smi and dmesg know of it");
     else if (exists(s, "dev/nvidiactl") && !exists(s, "dev/nvidia-uvm"))
         REPORT(PROBLEM, "cuda", "no-uvm",
                TEXT("/dev/nvidia-uvm is missing, so the driver fails with error %d", status),
@@ -188,13 +220,23 @@ static void explain_status(survey *s, choice *c, const copy *driver, int status)
 
 static void explain_absence(survey *s, choice *c)
 {
-    s->no_gpu = true;
-    const copy *stub = s->copies[PART_DRIVER];
-    if (stub)
+    const copy *unfit = s->copies[PART_DRIVER];
+    while (unfit && !unfit->unfit)
+        unfit = unfit->next;
+    const char *only_path = secure_getenv("LYRE_CUDA_PATH");
+    s->no_gpu = !unfit || unfit->unfit == stub_reason || !has_device(s);
+    if (unfit && unfit->unfit == stub_reason)
         REPORT(PROBLEM, "cuda", "stub-driver",
-               TEXT("there is no NVIDIA driver: %s %s", stub->path, stub->unfit),
+               TEXT("there is no NVIDIA driver: %s %s", unfit->path, unfit->unfit),
                "install NVIDIA's driver, and take that folder off the library path");
-    else if (in_container(s) && s->copies[PART_NVML])
+    else if (unfit)
+        REPORT(PROBLEM, "cuda", "driver-broken", TEXT("%s %s", unfit->path, unfit->unfit),
+               "reinstall NVIDIA's driver");
+    else if (only_path && *only_path)
+        REPORT(PROBLEM, "cuda", "no-driver",
+               "there is no NVIDIA driver (libcuda.so.1) in the folders of LYRE_CUDA_PATH",
+               "add the driver's folder to that variable, or unset it");
+    else if (in_container(s) && s->copies[PART_NVML] && has_device(s))
         REPORT(PROBLEM, "cuda", "container-without-compute",
                "the container was given the GPU's management library, but not libcuda.so.1",
                "start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility");
@@ -202,12 +244,9 @@ static void explain_absence(survey *s, choice *c)
         REPORT(PROBLEM, "cuda", "no-windows-driver",
                "there is no NVIDIA driver in /usr/lib/wsl/lib",
                "install NVIDIA's driver in Windows, not in WSL, and run 'wsl --shutdown'");
-    else if (in_container(s))
-        REPORT(PROBLEM, "cuda", "container-without-gpu",
-               "there is no NVIDIA driver (libcuda.so.1) in this container",
-               "if the host has a GPU, install the NVIDIA Container Toolkit and start the "
-               "container with '--gpus all'");
-    else if (!no_module(s, c))
+    else if (!container_without_gpu(s, c,
+                                    "there is no NVIDIA driver (libcuda.so.1) in this container") &&
+             !no_module(s, c))
         REPORT(PROBLEM, "cuda", "no-driver", "there is no NVIDIA driver (libcuda.so.1)",
                TEXT("if this machine has an NVIDIA GPU, install driver %s or later",
                     pairing_cuda(INT32_MAX)->oldest_driver));
@@ -231,22 +270,20 @@ static bool starts(survey *s, copy *driver)
     bool rivalled = false;
     for (const copy *other = driver->next; other; other = other->next)
         rivalled |= !other->unfit;
-    bool matches_module =
-        *driver_release(driver) && strcmp(driver_release(driver), module_release(s)) == 0;
-    if (!s->thorough && (!rivalled || matches_module)) {
+    if (!s->thorough && (!rivalled || matches_module(s, driver))) {
         probe *result = NEW(s->job, probe, 1);
         driver->loaded = probe_here(s->job, PART_DRIVER, driver->path, false, result);
         driver->probe = result;
     }
     const probe *result = probe_copy(s, driver);
     if (result->init_status == CUDA_STUB_LIBRARY)
-        driver->unfit = "is the toolkit's stub, which is only for linking";
+        driver->unfit = stub_reason;
     return !result->outcome && !result->init_status;
 }
 
 static void use_driver(survey *s, choice *c, copy *driver)
 {
-    for (finding *f = c->findings; f; f = f->next) { /* of the copies before it */
+    for (finding *f = c->findings; f; f = f->next) { /* of a copy before it */
         f->public.severity = LYRE_SEVERITY_WARNING;
         f->public.cause = TEXT("%s; Lyre uses %s instead", f->public.cause, driver->path);
     }
@@ -262,21 +299,26 @@ static void use_driver(survey *s, choice *c, copy *driver)
             "choose another, or list more in CUDA_VISIBLE_DEVICES");
 }
 
+/* CUDA's images all carry one, which the container runtime turns on only where it helps. */
+static bool is_idle(const copy *driver)
+{
+    return strcmp(driver->origin, "forward compatibility") == 0;
+}
+
 void judge_driver(survey *s, choice *c)
 {
-    for (copy *driver = s->copies[PART_DRIVER]; driver; driver = driver->next) {
-        if (!driver->unfit && starts(s, driver)) {
-            use_driver(s, c, driver);
-            return;
-        }
-        if (!driver->unfit) {
-            driver->passed_over = "does not start";
-            if (!c->findings)
-                explain_failure(s, c, driver);
-        }
-        if (driver->loaded)
+    const copy *failed = NULL; /* the one whose failure says most */
+    copy *driver = s->copies[PART_DRIVER];
+    for (; driver; driver = driver->loaded ? NULL : driver->next) {
+        if (!driver->unfit && starts(s, driver))
             break;
+        if (!driver->unfit && !is_idle(driver) && (!failed || matches_module(s, driver)))
+            failed = driver;
     }
-    if (!c->findings)
+    if (failed)
+        explain_failure(s, c, failed);
+    if (driver)
+        use_driver(s, c, driver);
+    else if (!failed)
         explain_absence(s, c);
 }

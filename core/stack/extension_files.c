@@ -1,10 +1,10 @@
-/* Finding Lyre's own extensions, and checking their ABI. The working directory is never searched.
- */
+/* Finding extensions, never in the working directory, and checking their ABI. */
 #include "base/file.h"
 #include "base/shared_object.h"
 #include "stack/survey.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,7 +43,9 @@ const lyre_extension *open_extension(job *job, const char *path, const char **un
 
 const char *find_named_extension(job *job, const char *name)
 {
-    if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+    /* Lyre's own are loaded only with the libraries that pair with them. */
+    bool own = !fnmatch("cuda[0-9]*", name, 0) || !fnmatch("cudnn[0-9]*", name, 0);
+    if (own || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
         return NULL;
     char *rest = folder_list(job);
     for (const char *folder; (folder = strsep(&rest, ":"));) {
@@ -70,7 +72,29 @@ void find_extensions(survey *s)
             e->origin = explicit_path() ? "LYRE_EXTENSION_PATH" : "beside liblyre";
             e->is_cudnn = strstr(path_name(*path), "cudnn");
             e->table = open_extension(s->job, *path, &e->unfit);
+            if (e->table &&
+                (!e->table->cuda_version || (e->is_cudnn && !e->table->cudnn_version))) {
+                e->table = NULL;
+                e->unfit = "does not say which versions it was built for";
+            }
             end = &e->next;
         }
     }
+}
+
+void explain_missing_extension(survey *s, choice *c, bool is_cudnn, const char *file_name)
+{
+    const char *backend = is_cudnn ? "cudnn" : "cuda";
+    const extension *unfit = s->extensions;
+    while (unfit && (unfit->is_cudnn != is_cudnn || unfit->table))
+        unfit = unfit->next;
+    if (unfit)
+        REPORT(PROBLEM, backend, "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit),
+               "install the extension from the same release as liblyre");
+    else
+        REPORT(PROBLEM, backend, "no-extension",
+               TEXT("the %s extension, %s, is not in %s", is_cudnn ? "cuDNN" : "CUDA", file_name,
+                    folder_list(s->job)),
+               TEXT("build Lyre where %s, or name the extension's folder in LYRE_EXTENSION_PATH",
+                    is_cudnn ? "cuDNN's headers are" : "the CUDA toolkit is"));
 }

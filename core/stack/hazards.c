@@ -19,13 +19,22 @@ static void find_clashing_wheels(survey *s, choice *c, const copy *used, const c
             TEXT("pip uninstall both, and then install nvidia-%s-cu%d again", package, c->major));
 }
 
+/* The copy that a plain dlopen of the same soname would take, or NULL. */
+static copy *first_for_loader(const survey *s, const copy *used)
+{
+    copy *first = NULL;
+    for (copy *other = s->copies[used->part]; other; other = other->next)
+        if (other->on_loader_path && other->major == used->major &&
+            (!first || other->on_library_path > first->on_library_path))
+            first = other;
+    return first;
+}
+
 static void compare_with_loader(survey *s, choice *c, const copy *used)
 {
-    copy *other = s->copies[used->part];
-    while (other && (!other->on_loader_path || other->major != used->major))
-        other = other->next;
+    copy *other = first_for_loader(s, used);
     const char *folder = path_folder(s->job, used->path);
-    if (other && other != used && strcmp(other->origin, "LD_LIBRARY_PATH") == 0)
+    if (other && other->on_library_path && !used->on_library_path)
         REPORT(NOTE, "cuda", "shadowed",
                TEXT("Lyre uses %s, but LD_LIBRARY_PATH leads other programs to %s", used->path,
                     copy_text(s, other)),
@@ -47,7 +56,7 @@ static void examine_driver(survey *s, choice *c, const copy *driver)
                "update WSL and the Windows driver, or link libcuda.so to libcuda.so.1 in a folder "
                "on LD_LIBRARY_PATH");
     for (const copy *stub = s->copies[PART_DRIVER]; stub; stub = stub->next)
-        if (stub->unfit && stub->on_loader_path)
+        if (stub->unfit == stub_reason && stub->on_loader_path)
             REPORT(NOTE, "cuda", "stub-driver",
                    TEXT("%s %s; Lyre passes over it", stub->path, stub->unfit),
                    "take that folder off the library path");

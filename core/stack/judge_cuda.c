@@ -1,18 +1,31 @@
 /* The pairing table's rules for the cuda backend, with one CUDA major. */
+#include "base/file.h"
 #include "stack/survey.h"
 
 #include <string.h>
 
+static bool same_folder(const copy *a, const copy *b)
+{
+    size_t length = path_name(a->path) - a->path;
+    return strncmp(a->path, b->path, length) == 0 && path_name(b->path) == b->path + length;
+}
+
+static int nearness(const copy *candidate, const copy *beside)
+{
+    if (candidate->loaded)
+        return 3;
+    if (beside && same_folder(candidate, beside))
+        return 2;
+    return beside && strcmp(candidate->origin, beside->origin) == 0;
+}
+
 copy *choose_copy(const survey *s, part part, int major, const copy *beside)
 {
     copy *chosen = NULL;
-    for (copy *copy = s->copies[part]; copy; copy = copy->next) {
-        if (copy->unfit || copy->major != major)
-            continue;
-        if (copy->loaded || (beside && strcmp(copy->origin, beside->origin) == 0))
-            return copy;
-        chosen = chosen ? chosen : copy;
-    }
+    for (copy *copy = s->copies[part]; copy; copy = copy->next)
+        if (!copy->unfit && copy->major == major &&
+            (!chosen || nearness(copy, beside) > nearness(chosen, beside)))
+            chosen = copy;
     return chosen;
 }
 
@@ -39,21 +52,15 @@ static const char *other_major(survey *s, const choice *c)
                : "";
 }
 
-static void judge_extension(survey *s, choice *c)
+/* The way out that an idle forward-compatibility package offers, like `other_major`. */
+static const char *forward_compatibility(survey *s, const cuda_row *row)
 {
-    const extension *unfit = s->extensions;
-    while (unfit && (unfit->is_cudnn || unfit->table))
-        unfit = unfit->next;
-    if (c->cuda)
-        return;
-    if (unfit)
-        REPORT(PROBLEM, "cuda", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit),
-               "install the extension from the same release as liblyre");
-    else
-        REPORT(PROBLEM, "cuda", "no-extension",
-               TEXT("the CUDA extension, liblyre-cuda%d.so, is not installed", c->major),
-               "build Lyre where the CUDA toolkit is, or name the extension's folder in "
-               "LYRE_EXTENSION_PATH");
+    for (const copy *driver = s->copies[PART_DRIVER]; driver; driver = driver->next)
+        if (is_compat(driver) && !driver->on_loader_path && !driver->unfit &&
+            strverscmp(driver_release(driver), row->oldest_driver) >= 0)
+            return TEXT(", or on a data-centre GPU put %s on LD_LIBRARY_PATH",
+                        path_folder(s->job, driver->path));
+    return "";
 }
 
 static void judge_driver_version(survey *s, choice *c)
@@ -65,7 +72,8 @@ static void judge_driver_version(survey *s, choice *c)
                TEXT("CUDA %d needs a newer driver than this one, which supports up to CUDA %d.%d",
                     c->major, major_of(offered), minor_of(offered)),
                TEXT("install %s%s",
-                    row->major == c->major ? TEXT("driver %s or later", row->oldest_driver)
+                    row->major == c->major ? TEXT("driver %s or later%s", row->oldest_driver,
+                                                  forward_compatibility(s, row))
                                            : "a newer driver",
                     other_major(s, c)));
     int newest = (int)max64(c->major, major_of(offered));
@@ -133,11 +141,13 @@ static void judge_gpu(survey *s, choice *c)
 static void explain_missing_cublas(survey *s, choice *c)
 {
     const char *install =
-        TEXT("install the CUDA %d toolkit or 'pip install %s'%s", c->major,
-             c->major == 12 ? "nvidia-cublas-cu12" : TEXT("nvidia-cublas==%d.*", c->major),
+        TEXT("install the CUDA %d toolkit or run: pip install %s%s", c->major,
+             c->major == 12 ? "nvidia-cublas-cu12" : TEXT("'nvidia-cublas==%d.*'", c->major),
              other_major(s, c));
     const char *needed = TEXT("libcublasLt.so.%d is needed", c->major);
     copy *other = s->copies[PART_CUBLASLT];
+    while (other && other->unfit == stub_reason)
+        other = other->next;
     copy *runtime = s->copies[PART_RUNTIME]; /* cuBLASLt came only with CUDA 10.1 */
     if (other && other->unfit)
         REPORT(PROBLEM, "cuda", "library-unfit",
@@ -176,23 +186,40 @@ void judge_faults(survey *s, choice *c, const char *backend, int cudnn_version)
     }
 }
 
+static void judge_cublas_age(survey *s, choice *c, copy *cublas)
+{
+    int first = s->gpu ? pairing_gpu(s->gpu->capability)->first_toolkit : 0;
+    if (first > LYRE_VERSION_NUMBER(c->major, 0, 0) && probe_copy(s, cublas)->version < first)
+        REPORT(WARNING, "cuda", "cublas-predates-gpu",
+               TEXT("%s is older than %s, and has no machine code for it", copy_text(s, cublas),
+                    s->gpu->name),
+               TEXT("install cuBLAS %d.%d or later", major_of(first), minor_of(first)));
+}
+
 /* It is optional, so nothing here is a problem. */
 static void judge_nccl(survey *s, choice *c)
 {
     copy *nccl = c->copies[PART_NCCL] = choose_copy(s, PART_NCCL, 2, c->copies[PART_CUBLASLT]);
     int oldest =
         (int)max64(pairing_oldest_nccl, s->gpu ? pairing_gpu(s->gpu->capability)->oldest_nccl : 0);
-    if (nccl && s->thorough && probe_copy(s, nccl)->version < oldest)
-        REPORT(WARNING, "cuda", "nccl-too-old",
-               TEXT("NCCL %s is needed, but there is %s", version_text(s->job, oldest),
-                    copy_text(s, nccl)),
-               TEXT("'pip install --upgrade nvidia-nccl-cu%d', or install a newer libnccl2",
-                    c->major));
+    if (!nccl || !s->thorough)
+        return;
+    if (probe_copy(s, nccl)->outcome)
+        REPORT(WARNING, "cuda", "library-broken",
+               TEXT("loading %s: %s", nccl->path, nccl->probe->failure),
+               "reinstall it, with what it depends on");
+    else if (nccl->probe->version < oldest)
+        REPORT(
+            WARNING, "cuda", "nccl-too-old",
+            TEXT("NCCL %s is needed, but there is %s", version_text(s->job, oldest),
+                 copy_text(s, nccl)),
+            TEXT("pip install --upgrade nvidia-nccl-cu%d, or install a newer libnccl2", c->major));
 }
 
 void judge_cuda(survey *s, choice *c)
 {
-    judge_extension(s, c);
+    if (!c->cuda)
+        explain_missing_extension(s, c, false, TEXT("liblyre-cuda%d.so", c->major));
     judge_driver_version(s, c);
     if (s->gpu)
         judge_gpu(s, c);
@@ -205,6 +232,8 @@ void judge_cuda(survey *s, choice *c)
         REPORT(PROBLEM, "cuda", "library-broken",
                TEXT("loading %s: %s", cublas->path, cublas->probe->failure),
                "reinstall it, with what it depends on");
+    else
+        judge_cublas_age(s, c, cublas);
     judge_faults(s, c, "cuda", 0);
     judge_nccl(s, c);
 }

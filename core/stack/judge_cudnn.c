@@ -103,8 +103,6 @@ static choice with_copy(survey *s, choice trial, copy *cudnn)
         REPORT(PROBLEM, "cudnn", "library-unfit", TEXT("%s %s", cudnn->path, cudnn->unfit),
                how_to_install(s, c));
     } else if (cudnn->major != needed) {
-        if (s->thorough)
-            probe_copy(s, cudnn);
         REPORT(PROBLEM, "cudnn", "cudnn-other-major",
                TEXT("cuDNN %d is needed, but there is only %s", needed, copy_text(s, cudnn)),
                how_to_install(s, c));
@@ -122,13 +120,12 @@ static void choose_cudnn(survey *s, choice *c)
     int needed = major_of(built_against(c));
     for (copy *cudnn = s->copies[PART_CUDNN]; cudnn; cudnn = cudnn->next) {
         choice trial = with_copy(s, start, cudnn);
-        bool pairs = !first_problem(&trial, "cudnn");
+        bool pairs = trial.cudnn_pairs = !first_problem(&trial, "cudnn");
         if (pairs || !c->copies[PART_CUDNN] ||
             (cudnn->major == needed && c->copies[PART_CUDNN]->major != needed))
             *c = trial;
         if (pairs || (cudnn->loaded && cudnn->major == needed))
             return;
-        cudnn->passed_over = "does not pair";
     }
     if (!c->copies[PART_CUDNN])
         REPORT(PROBLEM, "cudnn", "no-cudnn",
@@ -146,18 +143,7 @@ void judge_cudnn(survey *s, choice *c)
             TEXT("libnvrtc.so.%d was not found, and cuDNN needs it for fused attention", c->major),
             TEXT("pip install %s", c->major == 12 ? "nvidia-cuda-nvrtc-cu12"
                                                   : TEXT("'nvidia-cuda-nvrtc==%d.*'", c->major)));
-    if (c->cudnn)
-        return;
-    const extension *unfit = s->extensions;
-    while (unfit && (!unfit->is_cudnn || unfit->table))
-        unfit = unfit->next;
-    if (unfit)
-        REPORT(PROBLEM, "cudnn", "extension-unfit", TEXT("%s %s", unfit->path, unfit->unfit),
-               "install the extension from the same release as liblyre");
-    else
-        REPORT(PROBLEM, "cudnn", "no-extension",
-               TEXT("the cuDNN extension, liblyre-cudnn%d-cuda%d.so, is not installed",
-                    major_of(built_against(c)), c->major),
-               "build Lyre where cuDNN's headers are, or name the extension's folder in "
-               "LYRE_EXTENSION_PATH");
+    if (!c->cudnn)
+        explain_missing_extension(
+            s, c, true, TEXT("liblyre-cudnn%d-cuda%d.so", major_of(built_against(c)), c->major));
 }

@@ -102,15 +102,19 @@ static void *open_object(const char *path, probe *result)
 }
 
 /* These libraries load their parts by bare name, which finds whatever comes first on the loader's
- * path, unless a part of that name is loaded already. */
-static void open_parts(job *job, const char *path, const char *pattern, probe *result)
+ * path, unless a part of that name is loaded already. A part is called BEFORE.so.MAJOR then AFTER.
+ */
+static void open_parts(job *job, const char *path, const char *before, const char *after,
+                       probe *result)
 {
     char soname[64];
     object_read_soname(path, soname, sizeof soname);
     const char *suffix = strstr(soname, ".so");
-    pattern = job_format(job, "%s%s*", pattern, suffix ? suffix : ".so");
-    for (const char **part = file_matches(job, path_folder(job, path), pattern); *part; part++)
-        if (!strstr(*part, "libcudnn_adv")) /* large, and only for the recurrent layers */
+    const char *pattern = job_format(job, "%s%s%s", before, suffix ? suffix : ".so", after);
+    const char *folder = path_folder(job, real_path(job, path));
+    for (const char **part = file_matches(job, folder, pattern); *part; part++)
+        if (!strstr(path_name(*part),
+                    "libcudnn_adv")) /* large, and only for the recurrent layers */
             open_object(*part, result);
 }
 
@@ -119,7 +123,7 @@ void probe_find_strays(job *job, const char *path, probe *result)
     const char *folder = path_folder(job, real_path(job, path));
     const char *suffix = strstr(path_name(path), ".so.");
     const char *same_major = job_format(job, "%.5s", suffix ? suffix : "");
-    for (const char **object = objects_loaded(job); *object && !result->outcome; object++) {
+    for (const char **object = objects_loaded(job); *object; object++) {
         const char *name = path_name(*object);
         if (strncmp(name, "libcudnn_", strlen("libcudnn_")) != 0 || !strstr(name, same_major) ||
             strcmp(path_folder(job, *object), folder) == 0)
@@ -127,16 +131,17 @@ void probe_find_strays(job *job, const char *path, probe *result)
         result->outcome = PROBE_MIXED;
         snprintf(result->failure, sizeof result->failure,
                  "takes a part from another installation, %s", *object);
+        return;
     }
 }
 
-static void ask_cudnn(job *job, void *cudnn, const char *path, bool thorough, probe *result)
+static void ask_cudnn(job *job, void *cudnn, const char *path, probe *result)
 {
     static const char *const checks[] = {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck",
                                          "cudnnCnnVersionCheck"};
     result->version = from_either(call_for_number(cudnn, "cudnnGetVersion"));
     result->cuda_version = from_cuda(call_for_number(cudnn, "cudnnGetCudartVersion"));
-    for (size_t i = 0; i < (thorough ? COUNT_OF(checks) : 1) && !result->outcome; i++) {
+    for (size_t i = 0; i < COUNT_OF(checks) && !result->outcome; i++) {
         int (*check)(void) = (int (*)(void))dlsym(cudnn, checks[i]);
         int status = check ? check() : 0;
         if (status) {
@@ -171,12 +176,10 @@ static int ask_version(void *library, part part)
 void *probe_here(job *job, part part, const char *path, bool thorough, probe *result)
 {
     *result = (probe){0};
-    if (part == PART_CUDNN) /* the others depend on these */
-        open_parts(job, path, "libcudnn_{graph,ops_infer}", result);
-    if (part == PART_CUDNN && thorough)
-        open_parts(job, path, "libcudnn_{ops,*}", result);
+    if (part == PART_CUDNN) /* first those that the others depend on */
+        open_parts(job, path, "libcudnn_{graph,ops,ops_infer,ops_train,*}", "", result);
     if (part == PART_NVRTC)
-        open_parts(job, path, "libnvrtc-builtins", result);
+        open_parts(job, path, "libnvrtc-builtins", ".*", result);
     void *library = result->outcome ? NULL : open_object(path, result);
     if (!library)
         return NULL;
@@ -184,7 +187,7 @@ void *probe_here(job *job, part part, const char *path, bool thorough, probe *re
     if (part == PART_DRIVER)
         ask_driver(library, thorough, result);
     else if (part == PART_CUDNN)
-        ask_cudnn(job, library, path, thorough, result);
+        ask_cudnn(job, library, path, result);
     else
         result->version = ask_version(library, part);
     return library;

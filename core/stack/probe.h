@@ -63,7 +63,7 @@ typedef struct probe {
 } probe;
 
 /* Loads a library into this process for good, and returns its handle or NULL. A thorough probe
- * loads all of cuDNN's parts, and asks each GPU for its free memory. */
+ * also asks each GPU for its free memory, which takes a context. */
 void *probe_here(job *job, part part, const char *path, bool thorough, probe *result);
 
 /* Sets the outcome if a part of cuDNN is loaded from another folder than `path` is in. */

@@ -27,15 +27,18 @@ static int major_in(const char *name, const char *stem)
     return name[length] ? (int)strtol(name + length + 1, NULL, 10) : 0;
 }
 
+const char stub_reason[] = "is the toolkit's stub, which is only for linking";
+
 static void examine(survey *s, copy *copy, object_state state, const char *soname)
 {
     const char *stem = parts[copy->part].stem;
     int named = major_in(path_name(copy->path), stem);
     copy->major = *soname ? major_in(soname, stem) : named;
+    copy->unfit = NULL;
     if (state == OBJECT_DAMAGED)
         copy->unfit = "is damaged or cut short";
     else if (strstr(copy->real_path, "/stubs/"))
-        copy->unfit = "is the toolkit's stub, which is only for linking";
+        copy->unfit = stub_reason;
     else if (named && named != copy->major && copy->part != PART_DRIVER && copy->part != PART_NVML)
         copy->unfit = TEXT("is really %s, under another name", soname);
 }
@@ -58,11 +61,12 @@ static copy *add_copy(survey *s, part part, const char *path, const place *place
                         .origin = place->origin,
                         .site_packages = place->site_packages};
         examine(s, *link, state, soname);
-    } else if (major_in(path_name(path), parts[part].stem) > 0 &&
-               major_in(path_name((*link)->path), parts[part].stem) == 0) {
-        (*link)->path = path; /* a better name for it than the link for compilers */
+    } else if ((*link)->unfit && major_in(path_name(path), parts[part].stem) == (*link)->major) {
+        (*link)->path = path; /* the name that it was first met under may have been a false one */
+        examine(s, *link, object_read_soname(path, soname, sizeof soname), soname);
     }
     (*link)->on_loader_path |= place->on_loader_path;
+    (*link)->on_library_path |= strcmp(place->origin, "LD_LIBRARY_PATH") == 0;
     return *link;
 }
 
@@ -74,9 +78,10 @@ static copy *consider(survey *s, const char *path, const place *place)
     return NULL;
 }
 
+/* The bare name, which is for compilers, comes last. */
 static void search_folder(survey *s, const char *folder, const place *place)
 {
-    for (const char **path = file_matches(s->job, folder, "lib[cn][cuv]*.so*"); *path; path++)
+    for (const char **path = file_matches(s->job, folder, "lib[cn][cuv]*.so{.*,}"); *path; path++)
         consider(s, *path, place);
 }
 

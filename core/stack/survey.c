@@ -16,13 +16,17 @@ const probe *probe_copy(survey *s, copy *copy)
     probe *result = NEW(s->job, probe, 1);
     const char *words[] = {s->thorough ? "thorough" : "quick", parts[copy->part].stem, copy->path,
                            NULL};
-    if ((copy->loaded && !s->thorough) || !probe_in_child(s->job, words, s->seconds, result))
+    if ((copy->loaded && !s->thorough) || !probe_in_child(s->job, words, s->seconds, result)) {
         probe_here(s->job, copy->part, copy->path, s->thorough, result);
+        copy->loaded = true;
+    }
     return copy->probe = result;
 }
 
 const char *copy_text(survey *s, copy *copy)
 {
+    if (s->thorough && !copy->unfit)
+        probe_copy(s, copy);
     int version = copy->probe ? copy->probe->version : 0;
     return TEXT("%s %s in %s", parts[copy->part].title,
                 version ? version_text(s->job, version) : TEXT("%d", copy->major), copy->path);
@@ -60,12 +64,18 @@ static int badness(const choice *c)
     return total;
 }
 
+/* Of several cuDNN extensions, one whose cuDNN is installed. */
 static const extension *extension_for(const survey *s, bool is_cudnn, int major)
 {
-    for (const extension *e = s->extensions; e; e = e->next)
-        if (e->table && e->is_cudnn == is_cudnn && major_of(e->table->cuda_version) == major)
+    const extension *first = NULL;
+    for (const extension *e = s->extensions; e; e = e->next) {
+        if (!e->table || e->is_cudnn != is_cudnn || major_of(e->table->cuda_version) != major)
+            continue;
+        if (is_cudnn && choose_copy(s, PART_CUDNN, major_of(e->table->cudnn_version), NULL))
             return e;
-    return NULL;
+        first = first ? first : e;
+    }
+    return first;
 }
 
 static choice judge_major(survey *s, int major)
@@ -107,6 +117,13 @@ static bool has_extension(const survey *s, bool is_cudnn)
     return false;
 }
 
+static void add_findings_of(survey *s, choice *c, const finding *first, const char *backend)
+{
+    for (const finding *f = first; f; f = f->next)
+        if (strcmp(f->public.backend, backend) == 0)
+            add_finding(s, c, f->public);
+}
+
 void survey_run(survey *s)
 {
     const char *root = secure_getenv("LYRE_SYSROOT");
@@ -124,9 +141,9 @@ void survey_run(survey *s)
     *c = best_choice(s);
     c->copies[PART_DRIVER] = driver.copies[PART_DRIVER];
     finding *of_libraries = c->findings;
-    c->findings = driver.findings;
-    for (const finding *f = of_libraries; f; f = f->next)
-        add_finding(s, c, f->public);
+    c->findings = driver.findings; /* from the bottom up, the order in which to mend them */
+    add_findings_of(s, c, of_libraries, "cuda");
+    add_findings_of(s, c, of_libraries, "cudnn");
     find_hazards(s, c);
 }
 

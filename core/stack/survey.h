@@ -16,8 +16,8 @@ typedef struct copy {
     int major;                 /* from its soname */
     bool loaded;               /* in this process, so no other copy of that major can be */
     bool on_loader_path;       /* a plain dlopen could find it */
+    bool on_library_path;      /* and first, since it is on LD_LIBRARY_PATH */
     const char *unfit;         /* why it can never be used, or NULL */
-    const char *passed_over;   /* why the chosen set does without it, if that is known */
     const probe *probe;        /* NULL until it is asked for */
 } copy;
 
@@ -39,6 +39,7 @@ typedef struct choice {
     int major;
     const extension *cuda, *cudnn; /* NULL where there is none */
     copy *copies[PART_COUNT];      /* likewise */
+    bool cudnn_pairs; /* if not, its copy is only the one that the findings are about */
     finding *findings;
 } choice;
 
@@ -62,6 +63,9 @@ typedef struct survey {
 
 #define PROBE_SECONDS 60
 
+/* The `unfit` of a stub. */
+extern const char stub_reason[];
+
 /* Fills in a survey of which the fields down to `pinned_major` are set. */
 void survey_run(survey *s);
 
@@ -81,11 +85,17 @@ void find_extensions(survey *s);
 /* The path of liblyre-NAME.so, or NULL. */
 const char *find_named_extension(job *job, const char *name);
 
+/* Why there is no extension of this kind for `c->major`. */
+void explain_missing_extension(survey *s, choice *c, bool is_cudnn, const char *file_name);
+
 /* Loads an extension and checks its version. On failure it gives NULL, and says why. */
 const lyre_extension *open_extension(job *job, const char *path, const char **unfit);
 
 /* driver.c: chooses a driver and a GPU, or says why there is none. */
 void judge_driver(survey *s, choice *c);
+
+/* Whether a driver is from a forward-compatibility package. */
+bool is_compat(const copy *driver);
 
 /* The version in the name of a driver's file, or "". */
 const char *driver_release(const copy *driver);
@@ -106,7 +116,7 @@ const probe *probe_copy(survey *s, copy *copy);
 void add_finding(survey *s, choice *c, lyre_finding finding);
 const char *version_text(job *job, int version);
 
-/* Where a copy is, as "9.1.0 in /usr/lib/libcudnn.so.9". */
+/* Where a copy is, as "cuDNN 9.1.0 in /usr/lib/libcudnn.so.9". */
 const char *copy_text(survey *s, copy *copy);
 
 #define TEXT(...) job_format(s->job, __VA_ARGS__)

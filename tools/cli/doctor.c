@@ -125,16 +125,27 @@ static void write_judgement(json *json, const lyre_diagnosis *diagnosis)
     json_close(json, '}');
 }
 
-static lyre_status report(scope *scope, const lyre_diagnosis *diagnosis, const options *options,
-                          lyre_error *error)
+/* The backend whose verdict gives the exit status, or NULL if doctor has none for it. */
+static const char *judged_backend(const char *asked)
 {
-    const char *asked = options->backend ? options->backend : "auto";
-    const lyre_verdict *verdict = lyre_diagnosis_verdict(diagnosis, 0);
-    for (size_t i = 1; verdict && strcmp(verdict->backend, asked) != 0; i++)
-        verdict = lyre_diagnosis_verdict(diagnosis, i);
-    if (!verdict)
-        return misuse(error, "--backend: expected auto, cpu, cuda or cudnn, found '%s'", asked);
+    static const char *const judged[] = {"auto", "cpu", "cuda", "cudnn"};
+    for (size_t i = 0; i < COUNT_OF(judged); i++)
+        if (!asked || strcmp(asked, judged[i]) == 0)
+            return judged[i];
+    return strcmp(asked, "ref") == 0 ? "cpu" : NULL;
+}
 
+static bool works(const lyre_diagnosis *diagnosis, const char *backend)
+{
+    const lyre_verdict *verdict;
+    for (size_t i = 0; (verdict = lyre_diagnosis_verdict(diagnosis, i)); i++)
+        if (strcmp(verdict->backend, backend) == 0)
+            return verdict->works;
+    return false;
+}
+
+static void report(scope *scope, const lyre_diagnosis *diagnosis, const options *options)
+{
     if (options->json) {
         json json = {0};
         json_open(&json, NULL, '{');
@@ -145,16 +156,20 @@ static lyre_status report(scope *scope, const lyre_diagnosis *diagnosis, const o
     } else {
         print_text(scope, diagnosis);
     }
-    return verdict->works ? LYRE_OK : LYRE_ERROR_BACKEND;
 }
 
 static lyre_status execute(scope *scope, engine *engine, const options *options, lyre_error *error)
 {
     (void)engine;
+    const char *backend = judged_backend(options->backend);
+    if (!backend)
+        return misuse(error, "--backend: expected auto, cpu, cuda, cudnn or ref, found '%s'",
+                      options->backend);
     lyre_diagnosis_options settings = {sizeof settings, options->device, options->time_limit};
     lyre_diagnosis *diagnosis;
     TRY(lyre_diagnose(&settings, &diagnosis, error));
-    lyre_status status = report(scope, diagnosis, options, error);
+    report(scope, diagnosis, options);
+    lyre_status status = works(diagnosis, backend) ? LYRE_OK : LYRE_ERROR_BACKEND;
     lyre_diagnosis_free(diagnosis);
     return status;
 }
