@@ -91,6 +91,13 @@ static bool comes_after(const copy *later, const copy *earlier)
     return earlier;
 }
 
+/* 0 for a library that does not tell. */
+static int cuda_major_of(const copy *copy)
+{
+    bool by_soname = copy->part == PART_CUBLASLT || copy->part == PART_NVRTC;
+    return by_soname ? copy->major : major_of(copy->probe->cuda_version);
+}
+
 static const char *reason_for(survey *s, const copy *copy)
 {
     const struct copy *used = s->chosen.copies[copy->part];
@@ -106,7 +113,7 @@ static const char *reason_for(survey *s, const copy *copy)
         return copy->probe->failure;
     if (copy->probe->init_status)
         return TEXT("does not start (error %d)", copy->probe->init_status);
-    if ((copy->part == PART_CUBLASLT || copy->part == PART_NVRTC) && copy->major != s->chosen.major)
+    if (cuda_major_of(copy) && cuda_major_of(copy) != s->chosen.major)
         return TEXT("is not for CUDA %d", s->chosen.major);
     if (!used || !is_used(s, used) || (copy->part == PART_CUDNN && !comes_after(copy, used)))
         return "does not pair";

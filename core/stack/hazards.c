@@ -77,7 +77,8 @@ void find_hazards(survey *s, choice *c)
         const copy *used = c->copies[part];
         if (!used)
             continue;
-        compare_with_loader(s, c, used);
+        if (part != PART_CUDNN || c->cudnn_pairs)
+            compare_with_loader(s, c, used);
         if (used->site_packages && (part == PART_CUDNN || part == PART_NCCL))
             find_clashing_wheels(s, c, used, part == PART_CUDNN ? "cudnn" : "nccl");
     }

@@ -51,7 +51,7 @@ def test_the_report_as_text(machine):
     text = re.sub(" +", " ", machine.lyre("doctor", status=1).stdout)
     for line in [
         f"* driver {RELEASE} for CUDA 13.0 {machine.root}/{SYSTEM}/libcuda.so.1 (system)",
-        f"\n cuDNN 9.19.0 for CUDA 12 {path} (system) does not pair\n",
+        f"\n cuDNN 9.19.0 for CUDA 12 {path} (system) is not for CUDA 13\n",
         "0 Stand-in GPU 0 compute capability 9.0 16384 of 16384 MiB free PCI 0000:01:00.0",
         "problem for cudnn [cudnn-other-cuda]: a cuDNN for CUDA 13 is needed",
         "fix: pip install",

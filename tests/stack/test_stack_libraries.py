@@ -160,6 +160,16 @@ def test_wheels_for_two_cuda_majors(machine, package):
     machine.remarks("warning", "wheels-clash", f"nvidia_{package}_cu12", f"nvidia-{package}-cu13")
 
 
+def test_a_wheel_overwritten_by_that_for_another_cuda(machine):
+    machine.remove(f"{SYSTEM}/libcudnn*")
+    path = machine.cudnn(cuda="12.9", folder=WHEEL)
+    machine.point("VIRTUAL_ENV", "venv")
+    for major in (12, 13):
+        machine.write(f"{SITE}/nvidia_cudnn_cu{major}-9.19.0.dist-info/RECORD")
+    report = machine.fails("cudnn-other-cuda", path, "nvidia-cudnn-cu13")
+    assert report.ids() == ["cudnn-other-cuda", "wheels-clash"]
+
+
 @pytest.mark.parametrize(
     ("part", "needs", "fix"),
     [("graph", "libz.so.99", "zlib1g"), ("cnn", "libabsent.so.1", "the library that it names")],

@@ -90,7 +90,7 @@ def test_the_set_comes_from_where_cudnn_is(machine):
 
 
 def test_a_cudnn_that_does_not_pair_gives_way(machine):
-    machine.cudnn(cuda="12.4", folder=WHEEL)
+    machine.cudnn("9.10.0", folder=WHEEL)
     machine.point("VIRTUAL_ENV", "venv")
     wheel, system = machine.works().copies("cuDNN")
     assert (wheel["used"], wheel["reason"]) == (False, "does not pair")
