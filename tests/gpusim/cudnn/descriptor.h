@@ -11,8 +11,9 @@ namespace gpusim
 
 constexpr const char *CUDNN_HANDLE = "cuDNN handle";
 
-/* The headers of cuDNN 9 lack these before 9.13 or 9.15. */
+/* The headers of cuDNN 9 lack these in its early releases. */
 enum : uint16_t {
+    CONFIG_WORKSPACE_SIZE = 303,
     SDPA_DESCRIPTOR = 41,
     SDPA_Q = 2800,
     SDPA_K,

@@ -102,8 +102,8 @@ void finalize_plan(descriptor &target)
     const int64_t index = engine_index(config);
     require(engine_at(index).builds, "the config needs more shared memory than there is",
             CUDNN_STATUS_NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT);
-    target.put<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-                        {workspace_bytes(index, knob_of(config), *target.operations)});
+    target.attributes[CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE] =
+        config.required(CONFIG_WORKSPACE_SIZE);
 }
 
 void finalize_variant_pack(const descriptor &target)
@@ -154,7 +154,9 @@ void finalize(descriptor &target)
         break;
     case CUDNN_BACKEND_ENGINECFG_DESCRIPTOR:
         target.operations = target.child(CUDNN_ATTR_ENGINECFG_ENGINE).operations;
-        knob_of(target);
+        target.put<int64_t>(
+            CONFIG_WORKSPACE_SIZE,
+            {workspace_bytes(engine_index(target), knob_of(target), *target.operations)});
         break;
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
         finalize_plan(target);

@@ -1,0 +1,77 @@
+"""The simulator catches each planted mistake, and passes the same program without it."""
+
+import os
+import subprocess
+
+import pytest
+from gpusim_support import SIMULATOR
+
+pytestmark = pytest.mark.skipif(not (SIMULATOR / "planted").exists(), reason="needs `make gpusim`")
+
+COMPLAINTS = {
+    "missing_synchronization": "wrong answer",
+    "missing_stream_wait": "wrong answer",
+    "reused_staging": "wrong answer",
+    "host_read": "gpusim: host code touched device memory",
+    "pageable_argument": "CUDA_ERROR_ILLEGAL_ADDRESS",
+    "early_free": "was freed before a stream used it",
+    "too_many_threads": "CUDA_ERROR_INVALID_VALUE",
+    "leak": "gpusim: leaked when the context of device 0 was released: device allocation (1)",
+    "allocation_in_capture": "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
+    "overrun": "a store of 4 bytes at byte 800 of an allocation of 800",
+    "shared_overrun": "outside its shared array",
+    "missing_barrier": "missing barrier",
+    "missing_warp_barrier": "missing barrier",
+    "reused_tile": "missing barrier",
+    "uninitialized_shared": "wrong answer",
+    "misaligned_load": "CUDA_ERROR_MISALIGNED_ADDRESS",
+    "divergent_shuffle": "diverge",
+    "early_store": "before cudaGridDependencySynchronize",
+}
+
+
+def run(name, form="right", **settings):
+    inherited = {
+        key: value for key, value in os.environ.items() if not key.startswith(("GPUSIM", "CUDA"))
+    }
+    environment = inherited | {"GPUSIM_KERNELS": SIMULATOR / "planted.so"} | settings
+    command = [SIMULATOR / "planted", name, form]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("name", [*COMPLAINTS, "threads"])
+def test_the_right_form_passes(name):
+    result = run(name)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", COMPLAINTS)
+def test_the_mistake_is_caught(name):
+    result = run(name, "wrong")
+    assert result.returncode != 0
+    assert COMPLAINTS[name] in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "error"),
+    [
+        ({"GPUSIM_DEVICES": "0"}, "NO_DEVICE"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, "NO_DEVICE"),
+        ({"CUDA_VISIBLE_DEVICES": "1,0"}, "NO_DEVICE"),
+        ({"CUDA_VISIBLE_DEVICES": "1,0", "GPUSIM_DEVICES": "2"}, None),
+        ({"GPUSIM_MEMORY": "1599"}, "OUT_OF_MEMORY"),
+        ({"GPUSIM_MEMORY": "1600"}, None),
+        ({"GPUSIM_FAIL": "cuMemAlloc:2:2"}, "OUT_OF_MEMORY"),
+        ({"GPUSIM_FAIL": "cuMemAlloc:3:2"}, None),
+        ({"GPUSIM_FAIL": "cuMemAlloc:3:2,overrun:1:719"}, "LAUNCH_FAILED"),
+        ({"GPUSIM_FAIL": "*:5:999"}, "UNKNOWN"),
+    ],
+)
+def test_the_environment_is_obeyed(settings, error):
+    assert run("overrun", **settings).stderr == (f"CUDA_ERROR_{error}\n" if error else "")
+
+
+def test_the_trace_has_each_call(tmp_path):
+    run("overrun", GPUSIM_TRACE=tmp_path / "trace")
+    calls = (tmp_path / "trace").read_text().splitlines()
+    assert (calls[0], calls.count("cuMemAlloc")) == ("cuInit", 2)
