@@ -19,10 +19,14 @@ SYSTEM_LIBS := -pthread -lm -ldl
 include core/build.mk
 include tools/cli/build.mk
 include tools/probe/build.mk
+include ext-cuda/build.mk
+ifdef CUDA_EXTENSION
+include tests/gpusim/build.mk
+endif
 include tests/build.mk
 include tools/lint.mk
 
-all: $(LIBRARIES) $(CLI) $(PROBE) ## the library and the command line
+all: $(LIBRARIES) $(CLI) $(PROBE) $(EXTENSIONS) ## the library, the command line, and the GPU extensions if they can be built
 
 # The targets below install what they lack, and then build in a second make, which sees it.
 # It uses all cores unless -j was given.

@@ -7,6 +7,8 @@
 
 #include <lyre/backend.h>
 
+#include <math.h>
+
 /* In bytes; 0 for a type that Lyre lacks. */
 int64_t dtype_size(lyre_dtype dtype);
 
@@ -27,6 +29,15 @@ void scalar_store(lyre_dtype dtype, void *array, int64_t index, lyre_scalar valu
 
 /* What storing and loading again would give. */
 lyre_scalar scalar_narrow(lyre_dtype dtype, lyre_scalar value);
+
+/* Brings a finite value within the range of a 16-bit floating-point type, and leaves all else. */
+static inline double saturate_half(lyre_dtype dtype, double value)
+{
+    double largest = dtype == LYRE_F16 ? 65504 : 0x1.FEp127;
+    return dtype_is_half(dtype) && fabs(value) > largest && isfinite(value)
+               ? copysign(largest, value)
+               : value;
+}
 
 /* As lyre_tensor_convert does. */
 lyre_scalar scalar_cast(lyre_dtype from, lyre_dtype to, lyre_scalar value);

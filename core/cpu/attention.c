@@ -1,5 +1,4 @@
 /* Attention, a block of queries at a time, so that their scores never leave the cache. */
-#include "cpu/loops.h"
 #include "cpu/panels.h"
 
 #include <math.h>

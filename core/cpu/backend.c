@@ -108,7 +108,8 @@ static const char *decline(lyre_compiler *compiler, const lyre_node *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i].dtype && view_elements(&node->inputs[i]) == 0)
             return "an empty operand";
-    if (node->op != LYRE_OP_MAP && node->op != LYRE_OP_GATHER && node->outputs->dtype != LYRE_F32)
+    if (node->op != LYRE_OP_MAP && node->op != LYRE_OP_GATHER &&
+        (node->outputs->dtype != LYRE_F32 || node->inputs->dtype != LYRE_F32))
         return "a type other than float32";
     return method->decline ? method->decline(node) : NULL;
 }

@@ -1,6 +1,5 @@
 /* Gathering, a whole row at a time where the indices allow. */
 #include "base/error.h"
-#include "cpu/loops.h"
 #include "cpu/provider.h"
 
 #include <inttypes.h>
@@ -26,7 +25,7 @@ static int64_t index_at(const view *indices, const void *data, int64_t position)
 static lyre_status check_indices(const lyre_launch *launch, int input, lyre_error *error)
 {
     view distinct = view_unbroadcast(&launch->node->inputs[input]);
-    merge_loops(&distinct, 1);
+    view_merge_loops(&distinct, 1);
     int64_t length = launch->node->inputs->shape[axis_of(launch->node, input)];
     int64_t rows = shape_elements(distinct.rank - 1, distinct.shape);
     for (int64_t row = 0; row < rows; row++) {
@@ -88,7 +87,7 @@ static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_
     state->views[1] = view_outer(node->inputs, node->input_count - 1);
     for (int i = 1; i < node->input_count; i++)
         state->views[1 + i] = node->inputs[i];
-    merge_loops(state->views, 1 + node->input_count);
+    view_merge_loops(state->views, 1 + node->input_count);
 
     state->run = view_length(state->views, 1);
     for (int i = 1; i < node->input_count; i++)

@@ -1,5 +1,4 @@
 /* Elementwise programs, and copies. */
-#include "cpu/loops.h"
 #include "cpu/provider.h"
 
 enum {
@@ -15,9 +14,10 @@ typedef struct map {
     view views[1 + LYRE_MAX_INPUTS]; /* the output, then the inputs */
 } map;
 
-static bool is_copy(const lyre_program *program)
+static bool is_copy(const lyre_node *node)
 {
-    return program->length == 1 && program->code->op == LYRE_MAP_INPUT;
+    return node->program.length == 1 && node->input_count == 1 &&
+           node->inputs->dtype == node->outputs->dtype;
 }
 
 static bool fits_float(lyre_dtype dtype)
@@ -47,7 +47,7 @@ const char *decline_program(const lyre_program *program)
 
 static const char *decline(const lyre_node *node)
 {
-    return is_copy(&node->program) ? NULL : decline_program(&node->program);
+    return is_copy(node) ? NULL : decline_program(&node->program);
 }
 
 static void copy_sheet(const sheet *from, const sheet *to, int64_t rows, int64_t columns)
@@ -118,11 +118,11 @@ static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_
 {
     NEW_STATE(map, compiler, kernel, error);
     state->simd = simd_of(compiler);
-    state->copies = is_copy(&node->program);
+    state->copies = is_copy(node);
     state->views[0] = *node->outputs;
     for (int i = 0; i < node->input_count; i++)
         state->views[1 + i] = node->inputs[i];
-    merge_loops(state->views, 1 + node->input_count);
+    view_merge_loops(state->views, 1 + node->input_count);
     bool transposes = arrange_transpose(state->views, 1 + node->input_count);
 
     int64_t rows = view_length(state->views, 2);

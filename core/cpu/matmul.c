@@ -1,5 +1,4 @@
 /* Matrix multiplication, as a product whose rows have one segment. */
-#include "cpu/loops.h"
 #include "cpu/product.h"
 
 static void find_rows(const product *p, const float *a, const block *block, const float **pointers,

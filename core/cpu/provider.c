@@ -87,3 +87,13 @@ lyre_status prepare_vector(lyre_compiler *compiler, const lyre_node *node, int i
                                   .context = vector};
     return compiler->derive(compiler, &derivation, (const void **)dense, error);
 }
+
+sheet sheet_of(const view *v, void *data, int64_t outer, int64_t row, int64_t column)
+{
+    sheet s = {
+        .dtype = v->dtype, .row_stride = view_stride(v, 2), .column_stride = view_stride(v, 1)};
+    int64_t position =
+        view_position(v, v->rank - 2, outer) + row * s.row_stride + column * s.column_stride;
+    s.data = (char *)data + position * dtype_size(v->dtype);
+    return s;
+}

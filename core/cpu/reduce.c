@@ -1,5 +1,4 @@
 /* Reductions along one axis, where either that axis or one of the others is contiguous. */
-#include "cpu/loops.h"
 #include "cpu/provider.h"
 
 enum {
@@ -16,7 +15,7 @@ static void arrange(const lyre_node *node, view *views)
 {
     views[0] = *node->outputs;
     views[1] = view_outer(node->inputs, 1);
-    merge_loops(views, 2);
+    view_merge_loops(views, 2);
 }
 
 static const char *decline(const lyre_node *node)

@@ -1,8 +1,6 @@
 /* A node's bias and tail. */
 #include "cpu/tail.h"
 
-#include "cpu/loops.h"
-
 #include <math.h>
 
 static bool to_matrices(const view *v, int64_t groups, view *matrices)
@@ -33,41 +31,10 @@ const char *tail_decline(const lyre_node *node, int64_t groups)
     return node->program.length ? decline_program(&node->program) : NULL;
 }
 
-/* If `*at` is `op` with an argument of the kind `leaf`, returns that, and moves on to the other. */
-static const lyre_instruction *peel(const lyre_instruction *code, const lyre_instruction **at,
-                                    lyre_map_op op, lyre_map_op leaf)
-{
-    for (int i = 0; i < 2 && (*at)->op == op; i++) {
-        const lyre_instruction *argument = &code[(*at)->args[i]];
-        if (argument->op == leaf) {
-            *at = &code[(*at)->args[1 - i]];
-            return argument;
-        }
-    }
-    return NULL;
-}
-
-/* min(max(result + addend, low), high), with any part left out. */
-static bool match_simple(tail *tail, const lyre_program *program)
-{
-    const lyre_instruction *at = &program->code[program->length - 1];
-    const lyre_instruction *high = peel(program->code, &at, LYRE_MAP_MIN, LYRE_MAP_CONSTANT);
-    const lyre_instruction *low = peel(program->code, &at, LYRE_MAP_MAX, LYRE_MAP_CONSTANT);
-    const lyre_instruction *addend = peel(program->code, &at, LYRE_MAP_ADD, LYRE_MAP_INPUT);
-    if (at->op != LYRE_MAP_RESULT || (high && isnan(high->value.real)) ||
-        (low && isnan(low->value.real)) ||
-        (addend && !view_is_rows(&tail->inputs[addend->value.integer])))
-        return false;
-    tail->high = high ? (float)high->value.real : INFINITY;
-    tail->low = low ? (float)low->value.real : -INFINITY;
-    tail->addend = addend ? (int)addend->value.integer : 0;
-    return true;
-}
-
 lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *node, int64_t groups,
                          lyre_error *error)
 {
-    *tail = (struct tail){.simd = simd_of(compiler), .low = -INFINITY, .high = INFINITY};
+    *tail = (struct tail){.simd = simd_of(compiler), .clamp = {.low = -INFINITY, .high = INFINITY}};
     to_matrices(node->outputs, groups, &tail->output);
     tail->bias_per_batch = groups ? view_length(&tail->output, 1) : 0;
     if (node->program.length) {
@@ -76,7 +43,10 @@ lyre_status tail_prepare(tail *tail, lyre_compiler *compiler, const lyre_node *n
             return LYRE_ERROR_MEMORY;
         for (int i = LYRE_TAIL_INPUTS; i < node->input_count; i++)
             to_matrices(&node->inputs[i], groups, &tail->inputs[i]);
-        tail->interpreted = !match_simple(tail, &node->program);
+        const lyre_clamp *clamp = &node->clamp;
+        tail->interpreted =
+            !clamp->matches || (clamp->addend && !view_is_rows(&tail->inputs[clamp->addend]));
+        tail->clamp = tail->interpreted ? tail->clamp : *clamp;
     }
     return has_bias_slot(node) ? prepare_vector(compiler, node, LYRE_BIAS_INPUT, &tail->bias, error)
                                : LYRE_OK;
@@ -90,12 +60,14 @@ static sheet block_of(const view *v, void *data, const block *block)
 destination tail_destination(const tail *tail, const lyre_launch *launch, const block *block)
 {
     sheet y = block_of(&tail->output, launch->outputs[0], block);
-    destination to = {.y = y.data, .stride = y.row_stride, .low = tail->low, .high = tail->high};
+    destination to = {
+        .y = y.data, .stride = y.row_stride, .low = tail->clamp.low, .high = tail->clamp.high};
     if (has_bias_slot(launch->node) && launch->node->inputs[LYRE_BIAS_INPUT].dtype)
         to.bias = vector_of(launch, LYRE_BIAS_INPUT, tail->bias) +
                   block->batch * tail->bias_per_batch + block->column;
-    if (tail->addend) {
-        sheet addend = block_of(&tail->inputs[tail->addend], launch->inputs[tail->addend], block);
+    if (tail->clamp.addend) {
+        sheet addend =
+            block_of(&tail->inputs[tail->clamp.addend], launch->inputs[tail->clamp.addend], block);
         to.addend = addend.data;
         to.addend_stride = addend.row_stride;
     }

@@ -15,8 +15,7 @@ typedef struct tail {
     int64_t bias_per_batch;
 
     bool interpreted;
-    int addend; /* the residual's input, or 0 */
-    float low, high;
+    lyre_clamp clamp; /* what is done in registers */
 } tail;
 
 typedef struct block {

@@ -1,6 +1,7 @@
 /* Making nodes and buffers, and keeping the list. */
 #include "graph/graph.h"
 
+#include <math.h>
 #include <string.h>
 
 view graph_buffer(graph *g, view geometry)
@@ -112,6 +113,36 @@ view node_concat_part(const node *n, const view *input, int64_t start)
     return view_slice(&n->output, n->axis, start, input->shape[n->axis], 1);
 }
 
+/* If `*at` is `op` with an argument of the kind `leaf`, returns that, and moves on to the other. */
+static const lyre_instruction *peel(const lyre_instruction *code, const lyre_instruction **at,
+                                    lyre_map_op op, lyre_map_op leaf)
+{
+    for (int i = 0; i < 2 && (*at)->op == op; i++) {
+        const lyre_instruction *argument = &code[(*at)->args[i]];
+        if (argument->op == leaf) {
+            *at = &code[(*at)->args[1 - i]];
+            return argument;
+        }
+    }
+    return NULL;
+}
+
+static lyre_clamp match_clamp(const lyre_program *program)
+{
+    if (!program->length)
+        return (lyre_clamp){true, 0, -INFINITY, INFINITY};
+    const lyre_instruction *at = &program->code[program->length - 1];
+    const lyre_instruction *high = peel(program->code, &at, LYRE_MAP_MIN, LYRE_MAP_CONSTANT);
+    const lyre_instruction *low = peel(program->code, &at, LYRE_MAP_MAX, LYRE_MAP_CONSTANT);
+    const lyre_instruction *addend = peel(program->code, &at, LYRE_MAP_ADD, LYRE_MAP_INPUT);
+    lyre_clamp clamp = {.addend = addend ? (int)addend->value.integer : 0,
+                        .low = low ? (float)low->value.real : -INFINITY,
+                        .high = high ? (float)high->value.real : INFINITY};
+    clamp.matches = at->op == LYRE_MAP_RESULT && dtype_is_float(at->dtype) && !isnan(clamp.low) &&
+                    !isnan(clamp.high);
+    return clamp;
+}
+
 lyre_node node_public(const node *n)
 {
     lyre_node public = {.op = n->op,
@@ -120,7 +151,8 @@ lyre_node node_public(const node *n)
                         .inputs = n->inputs,
                         .outputs = &n->output,
                         .attributes = &n->attributes,
-                        .program = n->program};
+                        .program = n->program,
+                        .clamp = match_clamp(&n->program)};
     for (int i = 0; i < n->input_count; i++)
         public.constants |= (uint32_t)is_constant(&n->inputs[i]) << i;
     return public;

@@ -32,7 +32,8 @@ typedef struct lyre_buffer {
     weight *weight;
     int depth; /* of the chain of producers behind it */
 
-    struct residence *residence; /* the planner's own */
+    struct lyre_buffer *narrowed; /* its stand-in in a 16-bit type, which may be itself */
+    struct residence *residence;  /* the planner's own */
 } buffer;
 
 /* Joins its inputs along `axis`. It becomes copies before any provider sees it. */

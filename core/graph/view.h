@@ -84,6 +84,9 @@ bool view_broadcast(const view *v, int rank, const int64_t *shape, view *result)
 /* To a shape with as many elements. False if strides cannot express it. */
 bool view_reshape(const view *v, int rank, const int64_t *shape, view *result);
 
+/* lyre_compiler's `merge_loops`. */
+void view_merge_loops(view *views, int count);
+
 /* Carries `operand` from one frame to another. It has the shape of `written`, which covers a buffer
  * that `reader` also looks at. The result has the shape of `reader`, and wherever that meets an
  * element of `written`, it meets the element of `operand` with the same index. False if strides

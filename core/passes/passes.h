@@ -7,7 +7,7 @@
 /* Runs all the passes below, in their order. */
 void optimize(graph *g);
 
-/* Each of these looks at one node, and rewrites the graph around it if it can. The first four
+/* Each of these looks at one node, and rewrites the graph around it if it can. The first five
  * expect every map to be a single operation. */
 
 void recognize_norm(graph *g, node *n);
@@ -17,6 +17,9 @@ void recognize_attention(graph *g, node *n);
 /* A per-channel constant added to or multiplied with a result goes into the bias or weights. */
 void fold_affine(graph *g, node *n);
 
+/* The three products that give an attention its queries, keys and values become one. */
+void merge_projections(graph *g, node *n);
+
 /* A map takes in its scalar operands, and the maps that only it reads. */
 void fuse_maps(graph *g, node *n);
 
@@ -25,6 +28,11 @@ void fuse_tail(graph *g, node *n);
 
 /* Turns concatenations into copies, and has producers write to the copies' destinations. */
 void remove_copies(graph *g);
+
+/* After `optimize`: stores in a 16-bit type all that products, windows and rows read and write.
+ * What passes only among maps and reductions stays in fp32, as do the model's inputs and outputs.
+ */
+void narrow_storage(graph *g, lyre_dtype dtype);
 
 /* Undoes fuse_tail, for a provider that cannot run the tail. */
 void split_tail(graph *g, node *n);

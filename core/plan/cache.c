@@ -26,7 +26,8 @@ bool plan_serves(const plan *plan, const network *network, const plan_request *r
     const plan_request *own = &plan->request;
     if (own->target.device != request->target.device ||
         own->target.threads != request->target.threads ||
-        own->target.precision != request->target.precision)
+        own->target.precision != request->target.precision ||
+        own->target.tune < request->target.tune || (plan->hurried && request->patient))
         return false;
     for (size_t i = 0; i < network->input_count; i++) {
         const lyre_tensor *a = &own->inputs[i];

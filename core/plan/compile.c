@@ -66,7 +66,11 @@ static void compile(void *context)
     keep_request(c);
     build_graph(c);
     optimize(&c->graph);
+    lyre_precision precision = c->plan->request.target.precision;
+    if (precision == LYRE_PRECISION_FP16 || precision == LYRE_PRECISION_BF16)
+        narrow_storage(&c->graph, precision == LYRE_PRECISION_FP16 ? LYRE_F16 : LYRE_BF16);
     schedule_steps(c, place_nodes(c));
+    c->plan->hurried = c->public.hurried;
 }
 
 static void *allocate_for_provider(lyre_compiler *compiler, size_t bytes, lyre_error *error)
@@ -91,6 +95,8 @@ lyre_status plan_compile(const network *network, store *store, const plan_reques
     plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return fail_memory(error, sizeof *plan);
+    static _Atomic uint64_t serial;
+    plan->serial = ++serial;
     plan->request = *request;
 
     const target *target = &request->target;
@@ -100,13 +106,14 @@ lyre_status plan_compile(const network *network, store *store, const plan_reques
                                 .precision = target->precision,
                                 .threads = target->threads,
                                 .allocate = allocate_for_provider,
-                                .derive = derive_constant},
+                                .derive = derive_constant,
+                                .merge_loops = view_merge_loops,
+                                .patient = request->patient,
+                                .tune = target->tune},
                      .job = {.arena = &scratch, .error = error},
                      .graph = {.job = &c.job,
                                .evaluate = ref_evaluate,
-                               .widen_halves = target->device == target->cpu ||
-                                               target->precision == LYRE_PRECISION_FP32 ||
-                                               target->precision == LYRE_PRECISION_TF32,
+                               .widen_halves = target->precision != LYRE_PRECISION_MODEL,
                                .input_at_fault = has_dynamic_input(network)},
                      .network = network,
                      .store = store,

@@ -54,6 +54,11 @@ static lyre_status fill(const stored *entry, const lyre_derivation *how, const v
 static void *hold_form(compilation *c, const view *v, const device *device, uint64_t recipe,
                        const lyre_derivation *how)
 {
+    if (device_memory(device) == LYRE_MEMORY_DEVICE) {
+        c->plan->device_weight_bytes += how->bytes;
+        job_check(&c->job, check_memory_limit(&c->plan->request.target,
+                                              c->plan->device_weight_bytes, c->job.error));
+    }
     struct holding *holding = add_holding(c);
     holding->entry = store_find(c->store, device, recipe);
     if (!holding->entry) {

@@ -10,9 +10,10 @@ static bool offer(compilation *c, node *n, const device *device, const lyre_prov
     lyre_node whole = node_public(n);
     const char *reason = provider->decline(&c->public, &whole);
     if (reason && n->op != LYRE_OP_MAP && n->program.length) {
-        lyre_node head = whole;
-        head.program = (lyre_program){0};
-        head.input_count = LYRE_TAIL_INPUTS;
+        node bare = *n;
+        bare.program = (lyre_program){0};
+        bare.input_count = LYRE_TAIL_INPUTS;
+        lyre_node head = node_public(&bare);
         if (!provider->decline(&c->public, &head)) {
             split_tail(&c->graph, n);
             reason = NULL;

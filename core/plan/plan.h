@@ -53,17 +53,20 @@ typedef struct plan_request {
     target target;
     const lyre_tensor *inputs;
     const lyre_memory *output_memory;
+    bool patient; /* see lyre_compiler */
 } plan_request;
 
 typedef struct plan {
     arena arena; /* holds all but the constants */
     plan_request request;
+    uint64_t serial; /* no other plan in the process has had it */
+    bool hurried;
     lyre_tensor *outputs; /* with no data */
     step *steps;
     size_t step_count, step_room;
-    size_t arena_bytes[2]; /* by lyre_memory */
-    size_t weight_bytes;
-    struct holding *holdings; /* the constants that it keeps alive */
+    size_t arena_bytes[2];                    /* by lyre_memory */
+    size_t weight_bytes, device_weight_bytes; /* the second are among the first */
+    struct holding *holdings;                 /* the constants that it keeps alive */
 
     /* The cache's own. */
     struct plan *next;

@@ -172,6 +172,15 @@ static void schedule_node(scheduler *s, const node *n, const placement *placemen
     constants_return(&c->graph);
 }
 
+/* All at the start, so that copies do not break up the run of kernels. */
+static void upload_inputs(scheduler *s, const placement *placements)
+{
+    for (const node *n = s->c->graph.first; n; n = n->next)
+        for (const view *input = n->inputs; input < n->inputs + n->input_count; input++)
+            if (input->buffer && input->buffer->kind == BUFFER_INPUT)
+                bring(s, n, input->buffer, device_memory(placements[n->position].device));
+}
+
 void schedule_steps(compilation *c, const placement *placements)
 {
     plan *plan = c->plan;
@@ -186,6 +195,7 @@ void schedule_steps(compilation *c, const placement *placements)
     scheduler s = {
         .c = c,
         .arena_regions = {NEW(&c->job, region *, operands), NEW(&c->job, region *, operands)}};
+    upload_inputs(&s, placements);
     for (const node *n = c->graph.first; n; n = n->next)
         schedule_node(&s, n, &placements[n->position]);
     for (const node *n = c->graph.first; n; n = n->next)

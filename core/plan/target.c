@@ -19,3 +19,12 @@ void device_release(const device *device, void *memory, size_t bytes)
     else if (memory)
         device->table->release(device->handle, memory);
 }
+
+lyre_status check_memory_limit(const target *target, size_t bytes, lyre_error *error)
+{
+    if (!target->memory_limit || bytes <= target->memory_limit)
+        return LYRE_OK;
+    return fail(error, LYRE_ERROR_MEMORY,
+                "these shapes need at least %zu bytes on the device, and the limit is %zu", bytes,
+                target->memory_limit);
+}

@@ -21,6 +21,8 @@ typedef struct target {
     const device *cpu; /* for what the device's providers decline; it may be the same */
     lyre_precision precision;
     int threads;
+    bool tune;
+    size_t memory_limit; /* 0 for none */
 } target;
 
 /* The memory that a device computes in. */
@@ -28,6 +30,9 @@ static inline lyre_memory device_memory(const device *device)
 {
     return device->table->allocate ? LYRE_MEMORY_DEVICE : LYRE_MEMORY_HOST;
 }
+
+/* Fails if this much of the device's memory is beyond the target's limit. */
+lyre_status check_memory_limit(const target *target, size_t bytes, lyre_error *error);
 
 /* In that memory. `bytes` may be 0. */
 lyre_status device_allocate(const device *device, size_t bytes, void **memory, lyre_error *error);

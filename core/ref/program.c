@@ -179,5 +179,8 @@ void writer_put(const writer *writer, int64_t i, lyre_scalar result)
     const line *bias = &writer->inputs[LYRE_BIAS_INPUT];
     if (writer->node->op != LYRE_OP_MAP && bias->data)
         result = ref_apply(LYRE_MAP_ADD, bias->dtype, result, line_get(bias, i));
-    line_set(&writer->output, i, run_program(writer, i, result));
+    result = run_program(writer, i, result);
+    if (writer->node->op == LYRE_OP_MAP && dtype_is_half(writer->output.dtype))
+        result.real = saturate_half(writer->output.dtype, result.real);
+    line_set(&writer->output, i, result);
 }

@@ -55,10 +55,11 @@ static lyre_status check_memory(const lyre_session *session, const lyre_tensor *
                                 lyre_error *error)
 {
     const device *device = session->target.device;
-    if ((uintptr_t)tensor->data % dtype_size(tensor->dtype))
+    int64_t alignment = tensor->memory == LYRE_MEMORY_HOST ? dtype_size(tensor->dtype) : 16;
+    if ((uintptr_t)tensor->data % alignment)
         return fail(error, LYRE_ERROR_INPUT,
-                    "expected data aligned to %" PRId64 " bytes, found it at %p",
-                    dtype_size(tensor->dtype), tensor->data);
+                    "expected data aligned to %" PRId64 " bytes, found it at %p", alignment,
+                    tensor->data);
     if (tensor->memory == LYRE_MEMORY_HOST)
         return LYRE_OK;
     if (tensor->memory != device_memory(device))

@@ -58,6 +58,9 @@ static lyre_status prepare_fallback(lyre_session *session, const plan *plan, lyr
 static lyre_status reserve_for_plan(lyre_session *session, const plan *plan, lyre_error *error)
 {
     TRY(prepare_fallback(session, plan, error));
+    TRY(check_memory_limit(&session->target,
+                           plan->device_weight_bytes + plan->arena_bytes[LYRE_MEMORY_DEVICE],
+                           error));
     for (lyre_memory side = 0; side <= device_memory(session->target.device); side++)
         TRY(reserve(session, side, &session->arenas[side], plan->arena_bytes[side], error));
     if (session->options.profile) {
@@ -78,9 +81,9 @@ static void adopt_plan(lyre_session *session, plan *plan)
     session->info.profiled_runs = 0;
 }
 
-static lyre_status choose_plan(lyre_session *session, lyre_error *error)
+static lyre_status choose_plan(lyre_session *session, bool patient, lyre_error *error)
 {
-    plan_request request = {session->target, session->inputs, session->output_memory};
+    plan_request request = {session->target, session->inputs, session->output_memory, patient};
     if (session->plan && plan_serves(session->plan, session->network, &request))
         return LYRE_OK;
     TRY(session_settle(session, error));
@@ -146,11 +149,11 @@ static lyre_status place_output(lyre_session *session, size_t index, char **base
     return LYRE_OK;
 }
 
-lyre_status session_prepare(lyre_session *session, lyre_error *error)
+lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error)
 {
     session->state = SESSION_UNPREPARED;
     TRY(assume_static_shapes(session, error));
-    TRY(choose_plan(session, error));
+    TRY(choose_plan(session, patient, error));
 
     char **base = session->bases;
     *base++ = session->arenas[LYRE_MEMORY_HOST].memory;
@@ -165,5 +168,5 @@ lyre_status session_prepare(lyre_session *session, lyre_error *error)
 
 lyre_status lyre_session_prepare(lyre_session *session, lyre_error *error)
 {
-    return session ? session_prepare(session, ERROR_OR_SPARE(error)) : fail_null(error);
+    return session ? session_prepare(session, true, ERROR_OR_SPARE(error)) : fail_null(error);
 }

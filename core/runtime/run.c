@@ -1,6 +1,7 @@
 /* Running a plan's steps. */
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "runtime/session.h"
 
 lyre_status session_settle(lyre_session *session, lyre_error *error)
@@ -41,22 +42,67 @@ static lyre_status run_step(lyre_session *session, const step *step, lyre_error 
         TRY(session_settle(session, error));
     else
         session->queued = true;
+    double start = session->options.profile ? clock_seconds() : 0;
     lyre_status status = launch(session, step, error);
+    if (!status && (session->options.profile || session->options.step_by_step))
+        status = session_settle(session, error);
+    if (session->options.profile)
+        ((double *)session->seconds.memory)[step - session->plan->steps] += clock_seconds() - start;
     if (status)
         error_prepend(error, "node '%s' (%s): ", step->info.node, step->info.op);
     return status;
 }
 
+/* Steps that follow each other. */
+typedef struct stretch {
+    lyre_session *session;
+    const step *first, *end;
+} stretch;
+
+static lyre_status run_stretch(void *context, lyre_error *error)
+{
+    const stretch *s = context;
+    for (const step *step = s->first; step < s->end; step++)
+        TRY(run_step(s->session, step, error));
+    return LYRE_OK;
+}
+
+static bool can_replay(const lyre_session *session, const step *step)
+{
+    return step->kernel.run && step->device->table->replay && !session->options.profile &&
+           !session->options.step_by_step;
+}
+
+/* Covers every address on the device that the plan's kernels can be given. */
+static uint64_t replay_key(const lyre_session *session)
+{
+    const network *network = session->network;
+    char *const *ports = session->bases + BASE_PORTS;
+    uint64_t key = hash_word(session->plan->serial, (uintptr_t)session->bases[BASE_DEVICE_ARENA]);
+    for (size_t i = 0; i < network->input_count + network->output_count; i++) {
+        lyre_memory memory = i < network->input_count
+                                 ? session->inputs[i].memory
+                                 : session->output_memory[i - network->input_count];
+        if (memory == LYRE_MEMORY_DEVICE)
+            key = hash_word(key, (uintptr_t)ports[i]);
+    }
+    return key;
+}
+
 static lyre_status run_steps(lyre_session *session, lyre_error *error)
 {
-    const plan *plan = session->plan;
-    for (size_t i = 0; i < plan->step_count; i++) {
-        double start = session->options.profile ? clock_seconds() : 0;
-        TRY(run_step(session, &plan->steps[i], error));
-        if (session->options.profile) {
-            TRY(session_settle(session, error));
-            ((double *)session->seconds.memory)[i] += clock_seconds() - start;
+    const step *end = session->plan->steps + session->plan->step_count;
+    for (stretch s = {session, session->plan->steps, NULL}; s.first < end; s.first = s.end) {
+        s.end = s.first + 1;
+        if (!can_replay(session, s.first)) {
+            TRY(run_step(session, s.first, error));
+            continue;
         }
+        while (s.end < end && can_replay(session, s.end))
+            s.end++;
+        session->queued = true;
+        uint64_t key = hash_word(replay_key(session), s.first - session->plan->steps);
+        TRY(s.first->device->table->replay(session->stream, key, run_stretch, &s, error));
     }
     session->info.profiled_runs += session->options.profile;
     return LYRE_OK;
@@ -86,7 +132,7 @@ static lyre_status enqueue(lyre_session *session, lyre_error *error)
 {
     session->state = SESSION_UNPREPARED;
     TRY(check_inputs_bound(session, error));
-    TRY(session_prepare(session, error));
+    TRY(session_prepare(session, false, error));
 
     const target *target = &session->target;
     notify(target->device->table->enter, session->stream);

@@ -41,6 +41,8 @@ static lyre_status choose_target(lyre_session *session, selection *selected, lyr
     options->backend = backend->name;
     TRY(model_open_device(session->model, backend, options->device, &target->device, error));
     target->threads = options->threads;
+    target->tune = options->tune;
+    target->memory_limit = options->memory_limit;
     target->precision = options->precision;
     if (target->device == target->cpu) {
         if (options->precision > LYRE_PRECISION_FP32)

@@ -54,7 +54,7 @@ static inline const device *session_device(const lyre_session *session, lyre_mem
 lyre_status session_settle(lyre_session *session, lyre_error *error);
 
 /* Makes ready to run on the tensors now bound: the plan, memory, and the table of bases. */
-lyre_status session_prepare(lyre_session *session, lyre_error *error);
+lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error);
 
 #define fail_null(error) fail(error, LYRE_ERROR_ARGUMENT, "%s was given NULL", __func__)
 

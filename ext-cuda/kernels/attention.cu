@@ -17,15 +17,18 @@ using thread_tile = float[THREAD_ROWS][THREAD_COLUMNS];
 
 /* Copies `rows` rows of 64 columns from a matrix, with zeros beyond its end. */
 template <int N, int rows>
-DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left, int64_t columns_left)
+DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left,
+                  int64_t columns_left)
 {
-    EACH(turn, rows * ATTENTION_TILE / N / ATTENTION_THREADS) {
+    EACH (turn, rows * ATTENTION_TILE / N / ATTENTION_THREADS) {
         int i = (turn * ATTENTION_THREADS + (int)threadIdx.x) * N;
         int row = i / ATTENTION_TILE;
         int column = i % ATTENTION_TILE;
         bool inside = row < rows_left && column < columns_left;
         *(floats<N> *)&to[row].at[column] =
-            inside ? load<N>(from.data, from.dtype, start + row * from.strides[1] + column * from.strides[0]) : splat<N>(0);
+            inside ? load<N>(from.data, from.dtype,
+                             start + row * from.strides[1] + column * from.strides[0])
+                   : splat<N>(0);
     }
 }
 
@@ -38,25 +41,26 @@ DEVICE floats<4> four(const tile_row &row, int column)
 DEVICE void add_scores(thread_tile &scores, const tile_row *queries, const tile_row *keys)
 {
     for (int d = 0; d < ATTENTION_TILE; d += 4) {
-        EACH(c, THREAD_COLUMNS) {
+        EACH (c, THREAD_COLUMNS) {
             floats<4> key = four(keys[c * LANES_PER_ROW], d);
-            EACH(r, THREAD_ROWS) {
+            EACH (r, THREAD_ROWS) {
                 floats<4> query = four(queries[r], d);
-                EACH(i, 4)
+                EACH (i, 4)
                     scores[r][c] = fmaf(query.at[i], key.at[i], scores[r][c]);
             }
         }
     }
 }
 
-DEVICE void add_values(thread_tile &sums, const tile_row *weights, const tile_row *values, int column)
+DEVICE void add_values(thread_tile &sums, const tile_row *weights, const tile_row *values,
+                       int column)
 {
     for (int key = 0; key < ATTENTION_TILE; key += 4) {
-        EACH(i, 4) {
+        EACH (i, 4) {
             floats<4> value = four(values[key + i], column);
-            EACH(r, THREAD_ROWS) {
+            EACH (r, THREAD_ROWS) {
                 float weight = four(weights[r], key).at[i];
-                EACH(c, THREAD_COLUMNS)
+                EACH (c, THREAD_COLUMNS)
                     sums[r][c] = fmaf(weight, value.at[c], sums[r][c]);
             }
         }
@@ -78,16 +82,17 @@ struct running_softmax {
 };
 
 /* Turns one query's scores into weights, and rescales what it has summed so far. */
-DEVICE void weigh(running_softmax &state, float (&scores)[THREAD_COLUMNS], float (&sums)[THREAD_COLUMNS])
+DEVICE void weigh(running_softmax &state, float (&scores)[THREAD_COLUMNS],
+                  float (&sums)[THREAD_COLUMNS])
 {
     float peak = state.peak;
-    EACH(c, THREAD_COLUMNS)
+    EACH (c, THREAD_COLUMNS)
         peak = fmaxf(peak, scores[c]);
     peak = across_lanes<true>(peak);
     float base = peak == -INFINITY ? 0 : peak;
     float fade = expf(state.peak - base);
     state = {peak, state.total * fade};
-    EACH(c, THREAD_COLUMNS) {
+    EACH (c, THREAD_COLUMNS) {
         scores[c] = expf(scores[c] - base);
         state.total += scores[c];
         sums[c] *= fade;
@@ -104,10 +109,17 @@ DEVICE assignment assign(const attention_params &p, int64_t block)
 {
     place where = locate(p.blocks, block);
     auto start = [&](const array &a) { return offset_of(where, a.strides, p.blocks.rank, 2); };
-    return {where.at[1] * ATTENTION_QUERIES, where.at[0] * ATTENTION_TILE, start(p.q), start(p.k), start(p.v), start(p.mask), start(p.y)};
+    return {where.at[1] * ATTENTION_QUERIES,
+            where.at[0] * ATTENTION_TILE,
+            start(p.q),
+            start(p.k),
+            start(p.v),
+            start(p.mask),
+            start(p.y)};
 }
 
-DEVICE float adjusted(const attention_params &p, const assignment &a, int64_t query, int64_t key, float score)
+DEVICE float adjusted(const attention_params &p, const assignment &a, int64_t query, int64_t key,
+                      float score)
 {
     if (key >= p.n || query >= p.m)
         return -INFINITY;
@@ -115,13 +127,15 @@ DEVICE float adjusted(const attention_params &p, const assignment &a, int64_t qu
     return fmaf(score, p.scale, p.mask.data ? load_one(p.mask.data, p.mask.dtype, at) : 0);
 }
 
-DEVICE void finish(const attention_params &p, const assignment &a, int64_t query, int64_t column, float total, const float (&sums)[THREAD_COLUMNS])
+DEVICE void finish(const attention_params &p, const assignment &a, int64_t query, int64_t column,
+                   float total, const float (&sums)[THREAD_COLUMNS])
 {
     total = across_lanes<false>(total);
     bool blank = p.zero_nan && !(total > 0);
-    EACH(c, THREAD_COLUMNS)
+    EACH (c, THREAD_COLUMNS)
         if (query < p.m && column + c < p.width)
-            store(p.y.data, p.y.dtype, a.y + query * p.y.strides[1] + column + c, splat<1>(blank ? 0 : sums[c] / total));
+            store(p.y.data, p.y.dtype, a.y + query * p.y.strides[1] + column + c,
+                  splat<1>(blank ? 0 : sums[c] / total));
 }
 
 template <int N> DEVICE void attend(const attention_params &p, const assignment &a)
@@ -135,26 +149,32 @@ template <int N> DEVICE void attend(const attention_params &p, const assignment 
     for (int64_t key = 0; key < p.n; key += ATTENTION_TILE) {
         thread_tile scores = {};
         for (int64_t d = 0; d < p.depth; d += ATTENTION_TILE) {
-            stage<N, ATTENTION_QUERIES>(left, p.q, a.q + a.query * p.q.strides[1] + d * p.q.strides[0], p.m - a.query, p.depth - d);
-            stage<N, ATTENTION_TILE>(right, p.k, a.k + key * p.k.strides[1] + d * p.k.strides[0], p.n - key, p.depth - d);
+            stage<N, ATTENTION_QUERIES>(left, p.q,
+                                        a.q + a.query * p.q.strides[1] + d * p.q.strides[0],
+                                        p.m - a.query, p.depth - d);
+            stage<N, ATTENTION_TILE>(right, p.k, a.k + key * p.k.strides[1] + d * p.k.strides[0],
+                                     p.n - key, p.depth - d);
             __syncthreads();
             add_scores(scores, left + row, right + lane);
             __syncthreads();
         }
-        stage<N, ATTENTION_TILE>(right, p.v, a.v + key * p.v.strides[1] + a.column * p.v.strides[0], p.n - key, p.width - a.column);
-        EACH(r, THREAD_ROWS) {
-            EACH(c, THREAD_COLUMNS)
-                scores[r][c] = adjusted(p, a, a.query + row + r, key + lane + (int64_t)c * LANES_PER_ROW, scores[r][c]);
+        stage<N, ATTENTION_TILE>(right, p.v, a.v + key * p.v.strides[1] + a.column * p.v.strides[0],
+                                 p.n - key, p.width - a.column);
+        EACH (r, THREAD_ROWS) {
+            EACH (c, THREAD_COLUMNS)
+                scores[r][c] = adjusted(p, a, a.query + row + r,
+                                        key + lane + (int64_t)c * LANES_PER_ROW, scores[r][c]);
             weigh(states[r], scores[r], sums[r]);
-            EACH(c, THREAD_COLUMNS)
+            EACH (c, THREAD_COLUMNS)
                 left[row + r].at[lane + c * LANES_PER_ROW] = scores[r][c];
         }
         __syncthreads();
         add_values(sums, left + row, right, lane * THREAD_COLUMNS);
         __syncthreads();
     }
-    EACH(r, THREAD_ROWS)
-        finish(p, a, a.query + row + r, a.column + (int64_t)lane * THREAD_COLUMNS, states[r].total, sums[r]);
+    EACH (r, THREAD_ROWS)
+        finish(p, a, a.query + row + r, a.column + (int64_t)lane * THREAD_COLUMNS, states[r].total,
+               sums[r]);
 }
 
 template <int N> DEVICE void run_attention(const attention_params &p)

@@ -1,5 +1,6 @@
 /* What all kernels share: indexing, and loads and stores of any floating-point type. The type is a
- * parameter, not a template's: the branch is uniform, and costs nothing beside the memory access. */
+ * parameter, not a template's: the branch is uniform, and costs nothing beside the memory access.
+ */
 #ifndef LYRE_CUDA_COMMON_CUH
 #define LYRE_CUDA_COMMON_CUH
 
@@ -11,7 +12,10 @@
 
 #define DEVICE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define ROLLED _Pragma("unroll 1")
+#define EACH(i, count) \
+    UNROLL             \
+    for (int i = 0; i < (count); i++)
 
 /* A kernel may be started while the one before it still runs; see kernel_launch. */
 DEVICE void await_inputs()
@@ -22,15 +26,15 @@ DEVICE void await_inputs()
 #endif
 }
 
-#define KERNEL(name, params, threads, body) \
+#define KERNEL(name, params, threads, body)                                                      \
     extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ params p) \
-    { \
-        await_inputs(); \
-        body(p); \
+    {                                                                                            \
+        await_inputs();                                                                          \
+        body(p);                                                                                 \
     }
 
 /* Every index below `count`, shared among the grid's threads. */
-#define FOR_GRID(index, count) \
+#define FOR_GRID(index, count)                                                              \
     for (int64_t index = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; (index) < (count); \
          (index) += (int64_t)gridDim.x * blockDim.x)
 
@@ -52,12 +56,10 @@ struct place {
 DEVICE place locate(const extents &shape, int64_t index)
 {
     place result = {};
-    EACH(axis, LYRE_MAX_RANK) {
-        if (axis + 1 >= shape.rank) {
-            result.at[axis] = index;
-            break;
-        }
-        result.at[axis] = split(index, shape.lengths[axis]);
+    EACH (axis, LYRE_MAX_RANK) {
+        result.at[axis] = index; /* past the rank, it is never read */
+        if (axis + 1 < shape.rank)
+            result.at[axis] = split(index, shape.lengths[axis]);
     }
     return result;
 }
@@ -65,10 +67,8 @@ DEVICE place locate(const extents &shape, int64_t index)
 DEVICE int64_t offset_of(const place &where, const int64_t *strides, int rank, int first = 0)
 {
     int64_t offset = 0;
-    EACH(axis, LYRE_MAX_RANK) {
-        if (axis >= rank)
-            break;
-        if (axis >= first)
+    EACH (axis, LYRE_MAX_RANK) {
+        if (axis >= first && axis < rank)
             offset += where.at[axis] * strides[axis];
     }
     return offset;
@@ -85,15 +85,16 @@ template <typename T, int N> DEVICE floats<N> load_as(const void *data, int64_t 
 {
     const pack<T, N> stored = *(const pack<T, N> *)((const T *)data + offset);
     floats<N> result;
-    EACH(i, N)
+    EACH (i, N)
         result.at[i] = (float)stored.at[i];
     return result;
 }
 
-template <typename T, int N> DEVICE void store_as(void *data, int64_t offset, const floats<N> &values)
+template <typename T, int N>
+DEVICE void store_as(void *data, int64_t offset, const floats<N> &values)
 {
     pack<T, N> stored;
-    EACH(i, N)
+    EACH (i, N)
         stored.at[i] = (T)values.at[i];
     *(pack<T, N> *)((T *)data + offset) = stored;
 }
@@ -107,7 +108,8 @@ template <int N> DEVICE floats<N> load(const void *data, lyre_dtype dtype, int64
     return load_as<__nv_bfloat16, N>(data, offset);
 }
 
-template <int N> DEVICE void store(void *data, lyre_dtype dtype, int64_t offset, const floats<N> &values)
+template <int N>
+DEVICE void store(void *data, lyre_dtype dtype, int64_t offset, const floats<N> &values)
 {
     if (dtype == LYRE_F16)
         store_as<__half>(data, offset, values);
@@ -125,7 +127,7 @@ DEVICE float load_one(const void *data, lyre_dtype dtype, int64_t offset)
 template <int N> DEVICE floats<N> splat(float value)
 {
     floats<N> result;
-    EACH(i, N)
+    EACH (i, N)
         result.at[i] = value;
     return result;
 }

@@ -12,7 +12,8 @@ DEVICE bool find_source(const gather_params &p, const place &where, int64_t &off
     for (int i = 0; i < p.count; i++) {
         const array &indices = p.indices[i];
         int64_t at = offset_of(where, indices.strides, p.shape.rank);
-        int64_t index = indices.dtype == LYRE_I64 ? ((const int64_t *)indices.data)[at] : ((const int32_t *)indices.data)[at];
+        int64_t index = indices.dtype == LYRE_I64 ? ((const int64_t *)indices.data)[at]
+                                                  : ((const int32_t *)indices.data)[at];
         if (index < -p.lengths[i] || index >= p.lengths[i]) {
             atomicExch((unsigned long long *)&p.report->found, (unsigned long long)index);
             atomicExch((unsigned long long *)&p.report->length, (unsigned long long)p.lengths[i]);
@@ -25,7 +26,7 @@ DEVICE bool find_source(const gather_params &p, const place &where, int64_t &off
 
 DEVICE void run_gather(const gather_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         place where = locate(p.shape, index);
         int64_t to = offset_of(where, p.output.strides, p.shape.rank);
         int64_t from = 0;

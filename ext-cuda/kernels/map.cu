@@ -2,30 +2,30 @@
 #include "kernels/scalar.cuh"
 
 /* The operations that read the same in float and in double. */
-#define EACH_REAL_OPERATION(X) \
-    X(NEG, -a) \
-    X(ABS, fabs(a)) \
-    X(FLOOR, floor(a)) \
-    X(CEIL, ceil(a)) \
-    X(ROUND, rint(a)) \
-    X(SQRT, sqrt(a)) \
-    X(EXP, exp(a)) \
-    X(LOG, log(a)) \
-    X(TANH, tanh(a)) \
-    X(ERF, erf(a)) \
+#define EACH_REAL_OPERATION(X)    \
+    X(NEG, -a)                    \
+    X(ABS, fabs(a))               \
+    X(FLOOR, floor(a))            \
+    X(CEIL, ceil(a))              \
+    X(ROUND, rint(a))             \
+    X(SQRT, sqrt(a))              \
+    X(EXP, exp(a))                \
+    X(LOG, log(a))                \
+    X(TANH, tanh(a))              \
+    X(ERF, erf(a))                \
     X(SIGMOID, 1 / (1 + exp(-a))) \
-    X(SILU, a / (1 + exp(-a))) \
-    X(ADD, a + b) \
-    X(SUB, a - b) \
-    X(MUL, a * b) \
-    X(DIV, a / b) \
-    X(MIN, least(a, b)) \
+    X(SILU, a / (1 + exp(-a)))    \
+    X(ADD, a + b)                 \
+    X(SUB, a - b)                 \
+    X(MUL, a *b)                  \
+    X(DIV, a / b)                 \
+    X(MIN, least(a, b))           \
     X(MAX, greatest(a, b))
 
 #define EACH_COMPARISON(X) \
-    X(IS_NAN, a != a) \
-    X(EQUAL, a == b) \
-    X(LESS, a < b) \
+    X(IS_NAN, a != a)      \
+    X(EQUAL, a == b)       \
+    X(LESS, a < b)         \
     X(LESS_EQUAL, a <= b)
 
 /* ---- The float machine ---------------------------------------------------------------------- */
@@ -53,8 +53,10 @@ template <int N> DEVICE floats<N> read_input(const array &input, int64_t offset)
 {
     bool repeats = N > 1 && input.strides[0] == 0;
     if (input.dtype == LYRE_BOOL)
-        return repeats ? splat<N>(((const uint8_t *)input.data)[offset]) : load_as<uint8_t, N>(input.data, offset);
-    return repeats ? splat<N>(load_one(input.data, input.dtype, offset)) : load<N>(input.data, input.dtype, offset);
+        return repeats ? splat<N>(((const uint8_t *)input.data)[offset])
+                       : load_as<uint8_t, N>(input.data, offset);
+    return repeats ? splat<N>(load_one(input.data, input.dtype, offset))
+                   : load<N>(input.data, input.dtype, offset);
 }
 
 template <int N> struct machine {
@@ -62,7 +64,9 @@ template <int N> struct machine {
     floats<N> accumulator;
 };
 
-template <int N> DEVICE floats<N> fetch(const map_params &p, const source &from, const machine<N> &m, const floats<N> *slots)
+template <int N>
+DEVICE floats<N> fetch(const map_params &p, const source &from, const machine<N> &m,
+                       const floats<N> *slots)
 {
     if (from.kind == FROM_ACCUMULATOR)
         return m.accumulator;
@@ -76,13 +80,13 @@ template <int N> DEVICE floats<N> fetch(const map_params &p, const source &from,
 
 template <int N> DEVICE void apply(const float_step &step, floats<N> &x, const floats<N> &y)
 {
-#define ON_FLOATS(op, expression) \
-    case LYRE_MAP_##op: \
-        EACH(i, N) { \
+#define ON_FLOATS(op, expression)               \
+    case LYRE_MAP_##op:                         \
+        EACH (i, N) {                           \
             [[maybe_unused]] float a = x.at[i]; \
             [[maybe_unused]] float b = y.at[i]; \
-            x.at[i] = (float)(expression); \
-        } \
+            x.at[i] = (float)(expression);      \
+        }                                       \
         break;
 
     switch (step.op) {
@@ -105,7 +109,7 @@ template <int N> DEVICE void write_output(const map_params &p, const place &wher
 {
     int64_t offset = offset_of(where, p.output.strides, p.shape.rank);
     if (p.saturates)
-        EACH(i, N)
+        EACH (i, N)
             values.at[i] = saturate(values.at[i], p.output.dtype);
     if (p.output.dtype == LYRE_BOOL)
         store_as<uint8_t>(p.output.data, offset, values);
@@ -115,7 +119,7 @@ template <int N> DEVICE void write_output(const map_params &p, const place &wher
 
 template <int N> DEVICE void run_floats(const map_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         floats<N> slots[FLOAT_SLOTS];
         machine<N> m = {locate(p.shape, index), {}};
         for (int i = 0; i < p.length; i++) {
@@ -124,7 +128,7 @@ template <int N> DEVICE void run_floats(const map_params &p)
             floats<N> second = fetch(p, step.args[1], m, slots);
             if (step.op == LYRE_MAP_SELECT) {
                 floats<N> third = fetch(p, step.args[2], m, slots);
-                EACH(j, N)
+                EACH (j, N)
                     first.at[j] = first.at[j] != 0 ? second.at[j] : third.at[j];
             } else {
                 apply(step, first, second);
@@ -140,9 +144,10 @@ template <int N> DEVICE void run_floats(const map_params &p)
 /* One operation, known when compiling, on input 0 alone: few registers, so more loads in flight. */
 template <int N, lyre_map_op op> DEVICE void run_unary(const map_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         place where = locate(p.shape, index);
-        floats<N> x = read_input<N>(p.inputs[0], offset_of(where, p.inputs[0].strides, p.shape.rank));
+        floats<N> x =
+            read_input<N>(p.inputs[0], offset_of(where, p.inputs[0].strides, p.shape.rank));
         apply(float_step{op, LYRE_F32, -1, {}}, x, x);
         write_output(p, where, x);
     }
@@ -160,10 +165,10 @@ KERNEL(map_silu_packed, map_params, BLOCK_THREADS, (run_unary<PACK, LYRE_MAP_SIL
 DEVICE lyre_scalar apply_to_reals(lyre_map_op op, double a, double b)
 {
 #define GIVES_REAL(op, expression) \
-    case LYRE_MAP_##op: \
+    case LYRE_MAP_##op:            \
         return real(expression);
 #define GIVES_INTEGER(op, expression) \
-    case LYRE_MAP_##op: \
+    case LYRE_MAP_##op:               \
         return integer((int64_t)(expression));
 
     switch (op) {
@@ -195,7 +200,10 @@ DEVICE lyre_scalar apply_to_integers(lyre_map_op op, uint64_t a, uint64_t b, boo
         GIVES_INTEGER(ADD, a + b)
         GIVES_INTEGER(SUB, a - b)
         GIVES_INTEGER(MUL, a * b)
-        GIVES_INTEGER(DIV, !b ? 0 : !is_signed ? a / b : (int64_t)b == -1 ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b))
+        GIVES_INTEGER(DIV, !b                 ? 0
+                           : !is_signed       ? a / b
+                           : (int64_t)b == -1 ? 0 - a
+                                              : (uint64_t)((int64_t)a / (int64_t)b))
         GIVES_INTEGER(POW, integer_power(a, b, is_signed))
         GIVES_INTEGER(MIN, less ? a : b)
         GIVES_INTEGER(MAX, less ? b : a)
@@ -208,7 +216,8 @@ DEVICE lyre_scalar apply_to_integers(lyre_map_op op, uint64_t a, uint64_t b, boo
     }
 }
 
-DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, const place &where, const lyre_scalar *values)
+DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, const place &where,
+                            const lyre_scalar *values)
 {
     if (at.op == LYRE_MAP_CONSTANT)
         return at.value;
@@ -223,13 +232,14 @@ DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, con
         return a.integer ? b : values[at.args[2]];
     if (at.op == LYRE_MAP_CAST)
         return narrow(at.dtype, convert(from, at.dtype, a));
-    return narrow(at.dtype, is_float(from) ? apply_to_reals(at.op, a.real, b.real)
-                                           : apply_to_integers(at.op, a.integer, b.integer, from != LYRE_U64));
+    return narrow(at.dtype, is_float(from)
+                                ? apply_to_reals(at.op, a.real, b.real)
+                                : apply_to_integers(at.op, a.integer, b.integer, from != LYRE_U64));
 }
 
 DEVICE void run_exact(const map_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         place where = locate(p.shape, index);
         lyre_scalar values[LYRE_MAX_INSTRUCTIONS];
         lyre_scalar last = {};
@@ -237,7 +247,8 @@ DEVICE void run_exact(const map_params &p)
             values[i] = last = evaluate(p, p.code[i], where, values);
         if (p.saturates)
             last.real = saturate((float)last.real, p.output.dtype);
-        store_scalar(p.output.data, p.output.dtype, offset_of(where, p.output.strides, p.shape.rank), last);
+        store_scalar(p.output.data, p.output.dtype,
+                     offset_of(where, p.output.strides, p.shape.rank), last);
     }
 }
 

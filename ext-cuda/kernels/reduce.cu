@@ -38,11 +38,14 @@ DEVICE void read_element(const array &input, int64_t offset, int64_t &value)
     value = load_scalar(input.data, input.dtype, offset).integer;
 }
 
-template <typename T> DEVICE void write_result(const reduce_params &p, int64_t offset, partial<T> total)
+template <typename T>
+DEVICE void write_result(const reduce_params &p, int64_t offset, partial<T> total)
 {
     if (p.kind == LYRE_REDUCE_MEAN)
         total.value /= (T)p.inner.count;
-    lyre_scalar result = is_float(p.output.dtype) ? real((double)total.value) : integer(p.finds_place ? total.place : (int64_t)total.value);
+    lyre_scalar result = is_float(p.output.dtype)
+                             ? real((double)total.value)
+                             : integer(p.finds_place ? total.place : (int64_t)total.value);
     store_scalar(p.output.data, p.output.dtype, offset, result);
 }
 
@@ -53,14 +56,17 @@ template <typename T> DEVICE void run_reduce(const reduce_params &p)
     int self = (int)threadIdx.x;
     int share = p.adjacent ? self % p.sharers : self / per_block;
     int distance = p.adjacent ? 1 : per_block;
-    for (int64_t first = (int64_t)blockIdx.x * per_block; first < p.outer.count; first += (int64_t)gridDim.x * per_block) {
+    for (int64_t first = (int64_t)blockIdx.x * per_block; first < p.outer.count;
+         first += (int64_t)gridDim.x * per_block) {
         int64_t index = first + (p.adjacent ? self / p.sharers : self % per_block);
         place where = locate(p.outer, index);
         int64_t start = offset_of(where, p.input.strides, p.outer.rank);
         partial<T> total = {0, -1};
         for (int64_t i = share; index < p.outer.count && i < p.inner.count; i += p.sharers) {
             partial<T> next = {0, i};
-            read_element(p.input, start + offset_of(locate(p.inner, i), p.inner_strides, p.inner.rank), next.value);
+            read_element(p.input,
+                         start + offset_of(locate(p.inner, i), p.inner_strides, p.inner.rank),
+                         next.value);
             total = join(p, total, next);
         }
         for (int half = p.sharers / 2; half > 0; half /= 2) {

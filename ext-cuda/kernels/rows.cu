@@ -33,7 +33,8 @@ template <int N> struct row {
     int64_t input, output, first;
     floats<N> kept;
 
-    __device__ __forceinline__ row(const rows_params &params, int64_t index) : p(params), first((int64_t)threadIdx.x * N)
+    __device__ __forceinline__ row(const rows_params &params, int64_t index)
+        : p(params), first((int64_t)threadIdx.x * N)
     {
         place where = locate(p.rows, index);
         input = offset_of(where, p.input.strides, p.rows.rank);
@@ -48,31 +49,32 @@ template <int N> struct row {
             visit(at, at == first ? kept : load<N>(p.input.data, p.input.dtype, input + at));
     }
 
-    template <bool maximum, typename F> __device__ __forceinline__ float fold(float *warps, F term) const
+    template <bool maximum, typename F>
+    __device__ __forceinline__ float fold(float *warps, F term) const
     {
         float total = maximum ? -INFINITY : 0;
         each([&](int64_t, const floats<N> &x) {
-            EACH(i, N)
+            EACH (i, N)
                 total = maximum ? fmaxf(total, term(x.at[i])) : total + term(x.at[i]);
         });
         return across_row<maximum>(total, warps);
     }
 };
 
-#define FOR_ROWS(index) \
+#define FOR_ROWS(index)                                                                          \
     for (int64_t index = (int64_t)blockIdx.x * blockDim.y + threadIdx.y; (index) < p.rows.count; \
          (index) += (int64_t)gridDim.x * blockDim.y)
 
 template <int N> DEVICE void run_softmax(const rows_params &p)
 {
     __shared__ float warps[2][ROW_THREADS / 32];
-    FOR_ROWS(index) {
+    FOR_ROWS (index) {
         const row<N> r(p, index);
         float peak = r.template fold<true>(warps[0], [](float x) { return x; });
         float total = r.template fold<false>(warps[1], [&](float x) { return expf(x - peak); });
         float adjustment = p.log ? logf(total) : 1 / total;
         r.each([&](int64_t at, floats<N> x) {
-            EACH(i, N)
+            EACH (i, N)
                 x.at[i] = p.log ? x.at[i] - peak - adjustment : expf(x.at[i] - peak) * adjustment;
             store(p.output.data, p.output.dtype, r.output + at, x);
         });
@@ -81,21 +83,23 @@ template <int N> DEVICE void run_softmax(const rows_params &p)
 
 template <int N> DEVICE floats<N> load_or(const array &vector, int64_t at, float absent)
 {
-    return vector.data ? load<N>(vector.data, vector.dtype, at * vector.strides[0]) : splat<N>(absent);
+    return vector.data ? load<N>(vector.data, vector.dtype, at * vector.strides[0])
+                       : splat<N>(absent);
 }
 
 template <int N> DEVICE void run_norm(const rows_params &p)
 {
     __shared__ float warps[2][ROW_THREADS / 32];
-    FOR_ROWS(index) {
+    FOR_ROWS (index) {
         const row<N> r(p, index);
         float mean = r.template fold<false>(warps[0], [](float x) { return x; }) / (float)p.n;
-        float squares = r.template fold<false>(warps[1], [&](float x) { return (x - mean) * (x - mean); });
+        float squares =
+            r.template fold<false>(warps[1], [&](float x) { return (x - mean) * (x - mean); });
         float factor = rsqrtf(squares / (float)p.n + p.epsilon);
         r.each([&](int64_t at, floats<N> x) {
             floats<N> scale = load_or<N>(p.scale, at, 1);
             floats<N> bias = load_or<N>(p.bias, at, 0);
-            EACH(i, N)
+            EACH (i, N)
                 x.at[i] = fmaf((x.at[i] - mean) * factor, scale.at[i], bias.at[i]);
             store(p.output.data, p.output.dtype, r.output + at, x);
         });

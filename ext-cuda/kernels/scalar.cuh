@@ -23,13 +23,13 @@ DEVICE lyre_scalar integer(int64_t value)
     return scalar;
 }
 
-#define EACH_INTEGER_TYPE(X) \
-    X(LYRE_I8, int8_t, INT8_MIN, INT8_MAX) \
-    X(LYRE_U8, uint8_t, 0, UINT8_MAX) \
+#define EACH_INTEGER_TYPE(X)                   \
+    X(LYRE_I8, int8_t, INT8_MIN, INT8_MAX)     \
+    X(LYRE_U8, uint8_t, 0, UINT8_MAX)          \
     X(LYRE_I16, int16_t, INT16_MIN, INT16_MAX) \
-    X(LYRE_U16, uint16_t, 0, UINT16_MAX) \
+    X(LYRE_U16, uint16_t, 0, UINT16_MAX)       \
     X(LYRE_I32, int32_t, INT32_MIN, INT32_MAX) \
-    X(LYRE_U32, uint32_t, 0, UINT32_MAX) \
+    X(LYRE_U32, uint32_t, 0, UINT32_MAX)       \
     X(LYRE_I64, int64_t, INT64_MIN, INT64_MAX) \
     X(LYRE_U64, uint64_t, 0, UINT64_MAX)
 
@@ -37,7 +37,7 @@ DEVICE lyre_scalar load_scalar(const void *data, lyre_dtype dtype, int64_t offse
 {
     switch (dtype) {
 #define LOAD(code, type, lowest, highest) \
-    case code: \
+    case code:                            \
         return integer((int64_t)((const type *)data)[offset]);
         EACH_INTEGER_TYPE(LOAD)
     case LYRE_BOOL:
@@ -52,8 +52,8 @@ DEVICE lyre_scalar load_scalar(const void *data, lyre_dtype dtype, int64_t offse
 DEVICE void store_scalar(void *data, lyre_dtype dtype, int64_t offset, lyre_scalar value)
 {
     switch (dtype) {
-#define STORE(code, type, lowest, highest) \
-    case code: \
+#define STORE(code, type, lowest, highest)            \
+    case code:                                        \
         ((type *)data)[offset] = (type)value.integer; \
         break;
         EACH_INTEGER_TYPE(STORE)
@@ -80,7 +80,7 @@ DEVICE lyre_scalar narrow(lyre_dtype dtype, lyre_scalar value)
 {
     switch (dtype) {
 #define WRAP(code, type, lowest, highest) \
-    case code: \
+    case code:                            \
         return integer((int64_t)(type)value.integer);
         EACH_INTEGER_TYPE(WRAP)
     case LYRE_BOOL:
@@ -96,10 +96,10 @@ DEVICE lyre_scalar narrow(lyre_dtype dtype, lyre_scalar value)
 DEVICE lyre_scalar truncate(lyre_dtype dtype, double value)
 {
     switch (dtype) {
-#define TRUNCATE(code, type, lowest, highest) \
-    case code: \
-        return integer(isnan(value)                 ? 0 \
-                       : value <= (double)(lowest)  ? (int64_t)(lowest) \
+#define TRUNCATE(code, type, lowest, highest)                            \
+    case code:                                                           \
+        return integer(isnan(value)                 ? 0                  \
+                       : value <= (double)(lowest)  ? (int64_t)(lowest)  \
                        : value >= (double)(highest) ? (int64_t)(highest) \
                                                     : (int64_t)(type)value);
         EACH_INTEGER_TYPE(TRUNCATE)

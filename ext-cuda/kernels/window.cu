@@ -20,7 +20,7 @@ struct pixel {
 DEVICE pixel find_pixel(const window_params &p, int64_t index, int first_axis)
 {
     pixel result = {};
-    EACH(axis, LYRE_MAX_SPATIAL)
+    EACH (axis, LYRE_MAX_SPATIAL)
         result.at[axis] = split(index, p.shape.lengths[first_axis + axis]);
     result.image = index * p.image_stride;
     return result;
@@ -30,7 +30,7 @@ DEVICE pixel find_pixel(const window_params &p, int64_t index, int first_axis)
 DEVICE int count_padded_taps(const window_params &p, const pixel &where)
 {
     int count = 1;
-    EACH(i, LYRE_MAX_SPATIAL) {
+    EACH (i, LYRE_MAX_SPATIAL) {
         const window_axis &axis = p.axes[i];
         int64_t room = axis.length + axis.pad_after - coordinate(axis, where.at[i], 0);
         count *= (int)least<int64_t>(axis.size, (room + axis.dilation - 1) / axis.dilation);
@@ -40,44 +40,56 @@ DEVICE int count_padded_taps(const window_params &p, const pixel &where)
 
 /* Takes in one row of the window, and returns how many of its taps were inside. */
 template <int N, window_kind kind>
-DEVICE int slide_row(const window_params &p, int64_t row, int64_t output_x, int64_t weights, floats<N> &sum)
+DEVICE int slide_row(const window_params &p, int64_t row, int64_t output_x, int64_t weights,
+                     floats<N> &sum)
 {
     const window_axis &axis = p.axes[0];
     int inside = 0;
+    ROLLED
     for (int tap = 0; tap < axis.size; tap++) {
         int64_t at = coordinate(axis, output_x, tap);
         if (!is_inside(axis, at))
             continue;
         inside++;
         floats<N> x = load<N>(p.x, p.dtype, row + at * axis.step);
-        floats<N> w = kind == WINDOW_WEIGHTED ? load<N>(p.weights, p.dtype, weights + tap * p.channels) : splat<N>(1);
-        EACH(i, N)
-            sum.at[i] = kind == WINDOW_MAX ? greatest(sum.at[i], x.at[i]) : fmaf(x.at[i], w.at[i], sum.at[i]);
+        floats<N> w = kind == WINDOW_WEIGHTED
+                          ? load<N>(p.weights, p.dtype, weights + tap * p.channels)
+                          : splat<N>(1);
+        EACH (i, N)
+            sum.at[i] = kind == WINDOW_MAX ? greatest(sum.at[i], x.at[i])
+                                           : fmaf(x.at[i], w.at[i], sum.at[i]);
     }
     return inside;
 }
 
 template <int N, window_kind kind> DEVICE void run_window(const window_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         int64_t number = index;
         int64_t channel = split(number, p.shape.lengths[0]) * N;
         pixel where = find_pixel(p, number, 1);
-        floats<N> sum = p.bias ? load<N>(p.bias, p.dtype, channel) : splat<N>(kind == WINDOW_MAX ? -INFINITY : 0);
+        floats<N> sum = p.bias ? load<N>(p.bias, p.dtype, channel)
+                               : splat<N>(kind == WINDOW_MAX ? -INFINITY : 0);
         int inside = 0;
+        ROLLED
         for (int tap_z = 0; tap_z < p.axes[2].size; tap_z++) {
             int64_t z = coordinate(p.axes[2], where.at[2], tap_z);
+            ROLLED
             for (int tap_y = 0; tap_y < p.axes[1].size; tap_y++) {
                 int64_t y = coordinate(p.axes[1], where.at[1], tap_y);
                 if (!is_inside(p.axes[2], z) || !is_inside(p.axes[1], y))
                     continue;
                 int64_t row = where.image + z * p.axes[2].step + y * p.axes[1].step + channel;
                 int64_t first_tap = ((int64_t)tap_z * p.axes[1].size + tap_y) * p.axes[0].size;
-                inside += slide_row<N, kind>(p, row, where.at[0], first_tap * p.channels + channel, sum);
+                inside +=
+                    slide_row<N, kind>(p, row, where.at[0], first_tap * p.channels + channel, sum);
             }
         }
-        float count = kind != WINDOW_MEAN ? 1 : (float)greatest(p.count_padding ? count_padded_taps(p, where) : inside, 1);
-        EACH(i, N)
+        float count =
+            kind != WINDOW_MEAN
+                ? 1
+                : (float)greatest(p.count_padding ? count_padded_taps(p, where) : inside, 1);
+        EACH (i, N)
             sum.at[i] = least(greatest(sum.at[i] / count, p.low), p.high);
         store(p.y, p.dtype, number * p.y_stride + channel, sum);
     }
@@ -94,7 +106,7 @@ KERNEL(max_pool_packed, window_params, BLOCK_THREADS, (run_window<PACK, WINDOW_M
  * of `shape` are a row's packs, groups, a tap's packs, taps along x and y, and then x, y and z. */
 template <int N> DEVICE void run_unfold(const window_params &p)
 {
-    FOR_GRID(index, p.shape.count) {
+    FOR_GRID (index, p.shape.count) {
         int64_t number = index;
         int64_t rest = split(number, p.shape.lengths[0]);
         int64_t group = split(number, p.shape.lengths[1]);
@@ -107,7 +119,7 @@ template <int N> DEVICE void run_unfold(const window_params &p)
         pixel where = find_pixel(p, p.first_pixel + number, 5);
         int64_t offset = where.image + group * p.channels + channel;
         bool inside = taps[2] < p.axes[2].size;
-        EACH(i, LYRE_MAX_SPATIAL) {
+        EACH (i, LYRE_MAX_SPATIAL) {
             int64_t at = coordinate(p.axes[i], where.at[i], taps[i]);
             inside &= is_inside(p.axes[i], at);
             offset += at * p.axes[i].step;

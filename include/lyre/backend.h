@@ -35,7 +35,7 @@ typedef enum lyre_map_op {
     /* No arguments */
     LYRE_MAP_INPUT = 0, /* the element of the node's input number `value.integer` */
     LYRE_MAP_CONSTANT,  /* `value.real` in a floating-point type, otherwise `value.integer` */
-    LYRE_MAP_RESULT,    /* in a tail: what the node itself computed, bias included */
+    LYRE_MAP_RESULT,    /* first in a tail: what the node itself computed, bias included */
     /* One argument */
     LYRE_MAP_CAST = 32,
     LYRE_MAP_NEG,
@@ -93,7 +93,9 @@ typedef struct lyre_instruction {
 #define LYRE_MAX_INPUTS 12
 
 /* Computes one output element, as the result of its last instruction. The inputs that it reads
- * have been broadcast to the output's shape. */
+ * have been broadcast to the output's shape. In reduced precision, a float32 instruction may load
+ * from a view of a 16-bit type, and a float32 result may go to one; a finite value then stays
+ * finite. */
 typedef struct lyre_program {
     int length;
     const lyre_instruction *code;
@@ -176,6 +178,13 @@ typedef union lyre_attributes {
     } pool;
 } lyre_attributes;
 
+/* The commonest tail: min(max(result + addend, low), high). No tail at all also has this form. */
+typedef struct lyre_clamp {
+    bool matches;
+    int addend; /* the number of an input, or 0 for none */
+    float low, high;
+} lyre_clamp;
+
 typedef struct lyre_node {
     lyre_op op;
     int input_count;
@@ -185,12 +194,14 @@ typedef struct lyre_node {
     const lyre_attributes *attributes;
     lyre_program program; /* a map's work, or else a tail; of length 0 if there is none */
     uint32_t constants;   /* bit i is set if input i is the same in every run */
+    lyre_clamp clamp;
 } lyre_node;
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
-/* One execution of a kernel. The pointers are in the device's memory, and are promised only their
- * element's alignment, since they may be the caller's. */
+/* One execution of a kernel. The pointers are in the device's memory. There, a view's buffer starts
+ * on a multiple of 16 bytes; on the host, only elements are aligned, since buffers may be the
+ * caller's. */
 typedef struct lyre_launch {
     const lyre_node *node;
     const void *state;
@@ -237,6 +248,14 @@ typedef struct lyre_compiler {
      * the plan lives. The kernel then does without the input itself. */
     lyre_status (*derive)(struct lyre_compiler *self, const lyre_derivation *derivation,
                           const void **result, lyre_error *error);
+    /* Rewrites views of one shape, alike, with their axes in the first one's order in memory, and
+     * with as few as they can have, but at least two. */
+    void (*merge_loops)(lyre_view *views, int count);
+
+    /* The caller is preparing ahead, so a kernel may take a second to compile. Otherwise a provider
+     * declines such a node and sets `hurried`, and a later prepare compiles the plan again. */
+    bool patient, hurried;
+    bool tune; /* time the candidates for a kernel, and remember the fastest */
 } lyre_compiler;
 
 typedef struct lyre_provider {
@@ -285,6 +304,12 @@ typedef struct lyre_device {
                         size_t bytes, lyre_error *error);
     /* Returns when all queued work is done, with the first failure among it. */
     lyre_status (*wait)(void *stream, lyre_error *error);
+
+    /* Optional. Queues a run of kernels, either by calling `launch` or by replaying what that
+     * queued before under the same `key`, which covers the plan and every address. */
+    lyre_status (*replay)(void *stream, uint64_t key,
+                          lyre_status (*launch)(void *context, lyre_error *error), void *context,
+                          lyre_error *error);
 } lyre_device;
 
 typedef struct lyre_backend {

@@ -99,7 +99,7 @@ typedef struct lyre_tensor {
     lyre_dtype dtype;
     int rank;
     int64_t shape[LYRE_MAX_RANK];
-    void *data;   /* aligned to the element's size */
+    void *data;   /* aligned to the element's size, and on a device to 16 bytes */
     size_t bytes; /* the size of the buffer at `data`, which is then checked; 0 if unstated */
     lyre_memory memory;
     int device; /* the device's index, for LYRE_MEMORY_DEVICE */
@@ -195,10 +195,15 @@ typedef struct lyre_session_options {
     const char *backend;      /* "auto" (the default), "cpu", "ref", or an extension's name */
     lyre_precision precision; /* the CPU computes in fp32, and warns if asked for less */
     int device;               /* the index among the backend's devices */
-    int threads;  /* by default, as many as the affinity mask and the cgroup's quota allow */
-    bool strict;  /* make it an error for a GPU backend to leave a step on the CPU */
-    bool profile; /* time each step; see lyre_step_info */
-    void *stream; /* the caller's stream on that device, to use in place of a new one */
+    int threads;         /* by default, as many as the affinity mask and the cgroup's quota allow */
+    bool strict;         /* make it an error for a GPU backend to leave a step on the CPU */
+    bool profile;        /* time each step; see lyre_step_info */
+    void *stream;        /* the caller's stream on that device, to use in place of a new one */
+    size_t memory_limit; /* on a plan's weights and working memory on a device; by default none */
+    bool step_by_step;   /* wait for each step, so that a device's fault names its node */
+    bool tune;    /* time the candidate kernels while compiling, and store the winners for later */
+    int plan_for; /* a compute capability, as 90, to plan for with no GPU; such a session cannot run
+                   */
 } lyre_session_options;
 
 /* `options` may be NULL. The session keeps the model alive. */

@@ -40,6 +40,8 @@ lyre_status engine_open(engine *engine, const char *path, const options *options
         .threads = options->threads,
         .strict = options->strict,
         .profile = options->profile,
+        .memory_limit = (size_t)options->memory_limit << 20,
+        .step_by_step = options->step_by_step,
     };
     *engine = (struct engine){0};
     TRY(lyre_model_load(path, &engine->model, error));

@@ -52,8 +52,10 @@ typedef struct options {
     int threads;
     int top;
     int runs;
+    int memory_limit; /* in MiB */
     int time_limit;
     bool strict;
+    bool step_by_step;
     bool profile;
     bool json;
     bool verbose;

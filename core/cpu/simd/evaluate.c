@@ -94,7 +94,8 @@ static void write_patch(const sheet *s, const patch *p, const float *from)
             if (s->dtype == LYRE_BOOL)
                 ((uint8_t *)s->data)[at] = *from != 0;
             else
-                scalar_store(s->dtype, s->data, at, scalar_of(s->dtype, *from));
+                scalar_store(s->dtype, s->data, at,
+                             scalar_of(s->dtype, saturate_half(s->dtype, *from)));
         }
     }
 }

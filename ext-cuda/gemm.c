@@ -1,0 +1,210 @@
+/* cuBLASLt. Its epilogues need a column-major result, so it is asked for the transpose, D' = B' A':
+ * its A is our B. Its GELU is the tanh form, and so is never used for ours. */
+#include "gemm.h"
+
+#include <stdlib.h>
+
+#define MOST_WORKSPACE ((uint64_t)32 << 20)
+
+#define EACH_BLAS_FUNCTION(X)                \
+    X(cublasLtCreate)                        \
+    X(cublasLtDestroy)                       \
+    X(cublasLtGetStatusName)                 \
+    X(cublasLtMatmul)                        \
+    X(cublasLtMatmulAlgoGetHeuristic)        \
+    X(cublasLtMatmulDescInit_internal)       \
+    X(cublasLtMatmulDescSetAttribute)        \
+    X(cublasLtMatmulPreferenceInit_internal) \
+    X(cublasLtMatmulPreferenceSetAttribute)  \
+    X(cublasLtMatrixLayoutInit_internal)     \
+    X(cublasLtMatrixLayoutSetAttribute)
+
+typedef struct blas {
+    EACH_BLAS_FUNCTION(DECLARE_FUNCTION)
+    cublasLtHandle_t handle;
+} blas;
+
+static lyre_status blas_status(const blas *blas, cublasStatus_t status, const char *call,
+                               lyre_error *error)
+{
+    if (status == CUBLAS_STATUS_SUCCESS)
+        return LYRE_OK;
+    lyre_status kind = status == CUBLAS_STATUS_ALLOC_FAILED ? LYRE_ERROR_MEMORY : LYRE_ERROR_DEVICE;
+    return fail(error, kind, "%s failed: %s", call, blas->cublasLtGetStatusName(status));
+}
+
+#define LT(function, ...) blas_status(blas, blas->function(__VA_ARGS__), #function, error)
+#define SET(function, object, attribute, type, value) \
+    LT(function, object, attribute, &(type){value}, sizeof(type))
+
+/* Loading it takes 150 MiB and a sixth of a second, so a model without products never does. */
+static lyre_status blas_open(gpu *gpu, lyre_error *error)
+{
+    static const char *const names[] = {EACH_BLAS_FUNCTION(NAME_FUNCTION)};
+    blas *blas = calloc(1, sizeof *blas);
+    if (!blas)
+        return fail_memory(error);
+    lyre_status status =
+        load_functions(gpu->host, LYRE_LIBRARY_CUBLASLT, names, COUNT_OF(names), blas, error);
+    if (!status)
+        status = LT(cublasLtCreate, &blas->handle);
+    if (status)
+        free(blas);
+    else
+        gpu->blas = blas;
+    return status;
+}
+
+void blas_close(gpu *gpu)
+{
+    if (gpu->blas)
+        gpu->blas->cublasLtDestroy(gpu->blas->handle);
+    free(gpu->blas);
+}
+
+bool as_matrix(const view *v, matrix *found)
+{
+    bool transposed = length_of(v, 1) > 1 && stride_of(v, 1) != 1;
+    int inner = transposed ? 2 : 1;
+    int outer = 3 - inner;
+    matrix m = {.transposed = transposed,
+                .pitch = length_of(v, outer) == 1 ? length_of(v, inner) : stride_of(v, outer)};
+    if (!even_stride(v, v->rank - 2, &m.batch_stride) || m.batch_stride < 0 ||
+        m.pitch < length_of(v, inner) || m.pitch > INT32_MAX ||
+        (length_of(v, inner) > 1 && stride_of(v, inner) != 1))
+        return false;
+    int64_t bytes = (m.batch_stride | m.pitch) * element_size(v->dtype) | alignment_of(v);
+    m.alignment = (int)(bytes & -bytes);
+    *found = m;
+    return true;
+}
+
+const char *decline_product(const lyre_node *node)
+{
+    for (int i = 0; i < 2; i++)
+        for (int axis = 0; axis < node->inputs[i].rank; axis++)
+            if (node->inputs[i].shape[axis] > INT32_MAX)
+                return "an axis of more than 2^31 elements";
+    return decline_tail(node);
+}
+
+static lyre_status describe_matrix(const blas *blas, const gemm_problem *problem, const matrix *m,
+                                   int64_t rows, int64_t columns, cublasLtMatrixLayout_t layout,
+                                   lyre_error *error)
+{
+    cudaDataType type = problem->dtype == LYRE_F32   ? CUDA_R_32F
+                        : problem->dtype == LYRE_F16 ? CUDA_R_16F
+                                                     : CUDA_R_16BF;
+    TRY(LT(cublasLtMatrixLayoutInit_internal, layout, sizeof *layout, type,
+           m->transposed ? rows : columns, m->transposed ? columns : rows, m->pitch));
+    if (problem->batches == 1)
+        return LYRE_OK;
+    TRY(SET(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t,
+            (int32_t)problem->batches));
+    return SET(cublasLtMatrixLayoutSetAttribute, layout,
+               CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m->batch_stride);
+}
+
+static lyre_status describe_operation(const preparation *p, const gemm_problem *problem, bool relu,
+                                      gemm *g)
+{
+    const blas *blas = p->gpu->blas;
+    lyre_error *error = p->error;
+    cublasLtMatmulDesc_t operation = &g->operation;
+    bool tf32 = problem->dtype == LYRE_F32 && p->compiler->precision == LYRE_PRECISION_TF32;
+    TRY(LT(cublasLtMatmulDescInit_internal, operation, sizeof *operation,
+           tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    TRY(SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
+            problem->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
+    TRY(SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
+            problem->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
+    cublasLtEpilogue_t with_bias = relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    cublasLtEpilogue_t without = relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+    TRY(SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
+            g->adds_bias ? with_bias : without));
+    if (!g->adds_bias)
+        return LYRE_OK;
+    /* The heuristic looks only at this pointer's alignment; each launch sets the real one. */
+    return SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+               uintptr_t, LYRE_ALIGNMENT + 16);
+}
+
+static lyre_status choose_algorithm(const preparation *p, const gemm_problem *problem, bool relu,
+                                    gemm *g)
+{
+    const blas *blas = p->gpu->blas;
+    lyre_error *error = p->error;
+    const matrix *c = g->addend ? &problem->c : &problem->d;
+    TRY(describe_operation(p, problem, relu, g));
+    TRY(describe_matrix(blas, problem, &problem->a, problem->m, problem->k, &g->a, error));
+    TRY(describe_matrix(blas, problem, &problem->b, problem->k, problem->n, &g->b, error));
+    TRY(describe_matrix(blas, problem, c, problem->m, problem->n, &g->c, error));
+    TRY(describe_matrix(blas, problem, &problem->d, problem->m, problem->n, &g->d, error));
+
+    cublasLtMatmulPreferenceOpaque_t wishes;
+    TRY(LT(cublasLtMatmulPreferenceInit_internal, &wishes, sizeof wishes));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+            uint64_t, MOST_WORKSPACE));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes,
+            CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
+            CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t, problem->b.alignment));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t, problem->a.alignment));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, uint32_t, c->alignment));
+    TRY(SET(cublasLtMatmulPreferenceSetAttribute, &wishes,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, uint32_t, problem->d.alignment));
+    int found = 0;
+    TRY(LT(cublasLtMatmulAlgoGetHeuristic, blas->handle, &g->operation, &g->b, &g->a, &g->c, &g->d,
+           &wishes, 1, &g->choice, &found));
+    return found ? LYRE_OK
+                 : fail(error, LYRE_ERROR_DEVICE,
+                        "cuBLASLt has no kernel for this product on this GPU");
+}
+
+lyre_status gemm_prepare(const preparation *p, const gemm_problem *problem, gemm *g)
+{
+    const lyre_node *node = p->node;
+    bool bias_done = problem->takes_bias || !node->inputs[LYRE_BIAS_INPUT].dtype;
+    bool fused = bias_done && is_residual_relu(node) &&
+                 (!node->clamp.addend || (problem->c.alignment && !problem->c.transposed));
+    g->bias = operand_as_it_is(node, LYRE_BIAS_INPUT);
+    g->adds_bias = problem->takes_bias && g->bias.layout.dtype;
+    g->addend = fused ? node->clamp.addend : 0;
+    if (p->gpu->context) {
+        if (!p->gpu->blas)
+            TRY(blas_open(p->gpu, p->error));
+        if (choose_algorithm(p, problem, fused && node->clamp.low == 0, g)) {
+            fused = g->adds_bias = false;
+            g->addend = 0;
+            TRY(choose_algorithm(p, problem, false, g));
+        }
+    }
+    g->workspace = take_scratch(p, g->choice.workspaceSize);
+    if (g->adds_bias)
+        TRY(operand_make_dense(p, &g->bias));
+    return finish_prepare(p, !g->adds_bias, !fused, &g->finish);
+}
+
+lyre_status gemm_launch(const gemm *g, const lyre_launch *launch, const void *a, const void *b,
+                        size_t c_offset, void *d, lyre_error *error)
+{
+    const gpu_stream *stream = launch->stream;
+    const blas *blas = stream->gpu->blas;
+    gemm own = *g; /* sessions share the original */
+    if (g->adds_bias) {
+        void *bias;
+        TRY(operand_fetch(&g->bias, launch, &bias, error));
+        TRY(SET(cublasLtMatmulDescSetAttribute, &own.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                uintptr_t, (uintptr_t)bias));
+    }
+    float alpha = 1;
+    float beta = g->addend ? 1 : 0;
+    const void *c = g->addend ? (const char *)launch->inputs[g->addend] + c_offset : d;
+    void *workspace = g->choice.workspaceSize ? (char *)launch->scratch + g->workspace : NULL;
+    return LT(cublasLtMatmul, blas->handle, &own.operation, &alpha, b, &own.b, a, &own.a, &beta, c,
+              &own.c, d, &own.d, &g->choice.algo, workspace, g->choice.workspaceSize,
+              stream->current);
+}

@@ -1,0 +1,48 @@
+/* Matrix products through cuBLASLt, for matmul and convolution: D = relu(A B + C + bias), all
+ * row-major unless they say otherwise, with sums in fp32. */
+#ifndef LYRE_CUDA_GEMM_H
+#define LYRE_CUDA_GEMM_H
+
+#include "provider.h"
+
+#include <cublasLt.h>
+
+typedef struct matrix {
+    int64_t pitch; /* from row to row, or if it is transposed, from column to column */
+    int64_t batch_stride;
+    bool transposed;
+    int alignment; /* in bytes; 0 if the matrix is absent */
+} matrix;
+
+/* Whether the library can read a view of (batch..., rows, columns) where it is. */
+bool as_matrix(const view *v, matrix *found);
+
+typedef struct gemm_problem {
+    lyre_dtype dtype;
+    int64_t batches, m, n, k;
+    matrix a, b, d;
+    matrix c;        /* the residual of the node's tail, if that has one and it is a matrix */
+    bool takes_bias; /* one bias serves the whole batch */
+} gemm_problem;
+
+typedef struct gemm {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t a, b, c, d;
+    cublasLtMatmulHeuristicResult_t choice;
+    size_t workspace;
+    operand bias;
+    bool adds_bias;
+    int addend;            /* the input that is C, or 0 */
+    const map_job *finish; /* for the caller to launch, once all of the output is there */
+} gemm;
+
+const char *decline_product(const lyre_node *node);
+lyre_status gemm_prepare(const preparation *p, const gemm_problem *problem, gemm *g);
+
+/* `c_offset` is in bytes from the start of the residual. */
+lyre_status gemm_launch(const gemm *g, const lyre_launch *launch, const void *a, const void *b,
+                        size_t c_offset, void *d, lyre_error *error);
+
+void blas_close(gpu *gpu);
+
+#endif

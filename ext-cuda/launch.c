@@ -1,0 +1,48 @@
+/* Finding and launching the kernels of the fatbin. */
+#include "provider.h"
+
+#include <stdio.h>
+
+enum {
+    MOST_BLOCKS = 1 << 20
+};
+
+size_t take_scratch(const preparation *p, size_t bytes)
+{
+    size_t offset = p->kernel->scratch_bytes;
+    p->kernel->scratch_bytes += round_up((int64_t)bytes, LYRE_ALIGNMENT);
+    return offset;
+}
+
+lyre_status kernel_find(const preparation *p, const char *name, bool packed, int64_t blocks,
+                        launcher *found)
+{
+    lyre_error *error = p->error;
+    char whole[64];
+    snprintf(whole, sizeof whole, "%s%s", name, packed ? "_packed" : "");
+    *found =
+        (launcher){.blocks = (unsigned)min64(blocks, MOST_BLOCKS), .threads = {BLOCK_THREADS, 1}};
+    return p->gpu->context
+               ? CU(p->gpu, cuModuleGetFunction, &found->function, p->gpu->module, whole)
+               : LYRE_OK;
+}
+
+/* Where the GPU can, a kernel is started before the last has ended, and waits for its inputs
+ * itself. That hides most of the gap between two small kernels. */
+lyre_status kernel_launch(const launcher *launcher, const lyre_launch *launch, void *params,
+                          lyre_error *error)
+{
+    const gpu_stream *stream = launch->stream;
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {.gridDimX = launcher->blocks,
+                             .gridDimY = 1,
+                             .gridDimZ = 1,
+                             .blockDimX = launcher->threads[0],
+                             .blockDimY = launcher->threads[1],
+                             .blockDimZ = 1,
+                             .hStream = stream->current,
+                             .attrs = &overlap,
+                             .numAttrs = stream->gpu->overlaps_launches};
+    return CU(stream->gpu, cuLaunchKernelEx, &config, launcher->function, &params, NULL);
+}

@@ -1,0 +1,67 @@
+/* Matrix multiplication. What cuBLASLt cannot take where it lies goes through a dense copy. */
+#include "gemm.h"
+
+typedef struct matmul {
+    operand a, b;
+    gemm gemm;
+    const map_job *copy_out; /* from `result` in the scratch, if the output is no matrix */
+    size_t result;
+} matmul;
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const matmul *m = launch->state;
+    void *a;
+    void *b;
+    void *d = m->copy_out ? (char *)launch->scratch + m->result : launch->outputs[0];
+    TRY(operand_fetch(&m->a, launch, &a, error));
+    TRY(operand_fetch(&m->b, launch, &b, error));
+    TRY(gemm_launch(&m->gemm, launch, a, b, 0, d, error));
+    if (m->copy_out)
+        TRY(map_launch(m->copy_out, launch, &d, 1, launch->outputs[0], error));
+    return finish_launch(m->gemm.finish, launch, error);
+}
+
+static lyre_status prepare_matrix(const preparation *p, int input, operand *o, matrix *m)
+{
+    *o = operand_as_it_is(p->node, input);
+    if (as_matrix(&o->layout, m))
+        return LYRE_OK;
+    TRY(operand_make_dense(p, o));
+    as_matrix(&o->layout, m);
+    return LYRE_OK;
+}
+
+static lyre_status prepare(const preparation *p)
+{
+    NEW(matmul, m, p);
+    const lyre_node *node = p->node;
+    const view *y = node->outputs;
+    view batch = outer_view(y, 2);
+    gemm_problem problem = {.dtype = y->dtype,
+                            .batches = count_elements(&batch),
+                            .m = length_of(y, 2),
+                            .n = length_of(y, 1),
+                            .k = length_of(node->inputs, 1),
+                            .takes_bias = true};
+    TRY(prepare_matrix(p, 0, &m->a, &problem.a));
+    TRY(prepare_matrix(p, 1, &m->b, &problem.b));
+    if (node->clamp.addend)
+        as_matrix(&node->inputs[node->clamp.addend], &problem.c);
+
+    /* The library also wants whole matrices apart from each other. */
+    if (!as_matrix(y, &problem.d) ||
+        (problem.batches > 1 && problem.d.batch_stride < problem.m * problem.d.pitch)) {
+        view dense = dense_view(y->dtype, y->rank, y->shape);
+        as_matrix(&dense, &problem.d);
+        m->result = take_scratch(p, count_elements(y) * element_size(y->dtype));
+        TRY(copy_prepare(p, &dense, y, &m->copy_out));
+    }
+    TRY(gemm_prepare(p, &problem, &m->gemm));
+    p->kernel->name = m->gemm.finish ? "cuBLASLt, then a map" : "cuBLASLt";
+    p->kernel->run = run;
+    p->kernel->state = m;
+    return LYRE_OK;
+}
+
+const method cuda_matmul = {decline_product, prepare};

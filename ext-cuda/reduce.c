@@ -1,0 +1,75 @@
+/* Reductions, and the places of extremes. */
+#include "provider.h"
+
+#include <string.h>
+
+enum {
+    ENOUGH_THREADS = 1 << 17, /* to fill a large GPU */
+    LEAST_PER_THREAD = 4
+};
+
+typedef struct reduce {
+    launcher launcher;
+    reduce_params params;
+} reduce;
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const reduce *r = launch->state;
+    reduce_params params = r->params;
+    params.output.data = launch->outputs[0];
+    params.input.data = launch->inputs[0];
+    return kernel_launch(&r->launcher, launch, &params, error);
+}
+
+static const char *decline(const lyre_node *node)
+{
+    return node->inputs->dtype == LYRE_U64 ? "uint64" : NULL;
+}
+
+/* A contiguous reduction wants a warp for its loads; any other wants warps across its outputs. */
+static int count_sharers(const reduce_params *params)
+{
+    int most = params->adjacent || params->outer.count < 32 ? BLOCK_THREADS : BLOCK_THREADS / 32;
+    int sharers = 1;
+    while (sharers < most && (int64_t)sharers * LEAST_PER_THREAD < params->inner.count &&
+           (params->outer.count * sharers < ENOUGH_THREADS || (params->adjacent && sharers < 32)))
+        sharers *= 2;
+    return sharers;
+}
+
+static lyre_status prepare(const preparation *p)
+{
+    NEW(reduce, r, p);
+    const lyre_node *node = p->node;
+    const view *x = node->inputs;
+    int axes = node->attributes->reduce.axes;
+    view views[] = {*node->outputs, outer_view(x, axes)};
+    p->compiler->merge_loops(views, 2);
+    view inner = {.dtype = x->dtype, .rank = axes};
+    memcpy(inner.shape, x->shape + x->rank - axes, axes * sizeof *x->shape);
+    memcpy(inner.strides, x->strides + x->rank - axes, axes * sizeof *x->strides);
+
+    reduce_params *params = &r->params;
+    *params = (reduce_params){.outer = extents_of(views, 1),
+                              .inner = extents_of(&inner, 1),
+                              .output = array_of(&views[0], 1),
+                              .input = array_of(&views[1], 1),
+                              .kind = node->attributes->reduce.kind,
+                              .finds_place = node->op == LYRE_OP_ARG_REDUCE,
+                              .takes_last = node->attributes->reduce.last,
+                              .adjacent = stride_of(x, 1) == 1};
+    memcpy(params->inner_strides, array_of(&inner, 1).strides, sizeof params->inner_strides);
+    params->sharers = count_sharers(params);
+
+    *p->kernel =
+        (lyre_kernel){.name = params->adjacent ? "rows" : "columns", .run = run, .state = r};
+    const char *name = is_float(x->dtype)     ? "reduce_float"
+                       : x->dtype == LYRE_F64 ? "reduce_double"
+                                              : "reduce_integer";
+    return kernel_find(p, name, false,
+                       ceil_div(params->outer.count, BLOCK_THREADS / params->sharers),
+                       &r->launcher);
+}
+
+const method cuda_reduce = {decline, prepare};

@@ -1,0 +1,77 @@
+/* CUDA graphs. Kernels are launched one by one the first time, which also lets the libraries finish
+ * their lazy set-up; the second time they are captured, and from then on replayed. */
+#include "gpu.h"
+
+typedef lyre_status launcher(void *context, lyre_error *error);
+
+/* The key's recording, or if it has none, the one that has gone unused the longest. */
+static recording *find_recording(gpu_stream *stream, uint64_t key)
+{
+    recording *oldest = stream->recordings;
+    for (recording *r = stream->recordings; r < stream->recordings + COUNT_OF(stream->recordings);
+         r++) {
+        if (r->key == key || !r->last_used)
+            return r;
+        oldest = r->last_used < oldest->last_used ? r : oldest;
+    }
+    return oldest;
+}
+
+/* On a private stream and in thread-local mode, so that nothing of the host program's is drawn into
+ * the graph or forbidden by it. */
+static lyre_status capture(gpu_stream *stream, recording *r, launcher *launch, void *context,
+                           lyre_error *error)
+{
+    const gpu *gpu = stream->gpu;
+    TRY(CU(gpu, cuStreamBeginCapture, stream->capture, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    stream->current = stream->capture;
+    lyre_status status = launch(context, error);
+    stream->current = stream->main;
+
+    CUgraph graph = NULL;
+    CUresult ended = gpu->driver.cuStreamEndCapture(stream->capture, &graph);
+    if (!status)
+        status = driver_status(gpu, ended, "cuStreamEndCapture", error);
+    CUgraphExec executable = NULL;
+    if (!status)
+        status = CU(gpu, cuGraphInstantiateWithFlags, &executable, graph, 0);
+    if (graph)
+        gpu->driver.cuGraphDestroy(graph);
+    r->graph = status ? NULL : executable;
+    return status;
+}
+
+static bool caller_is_capturing(const gpu_stream *stream)
+{
+    CUstreamCaptureStatus capturing = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!stream->own)
+        stream->gpu->driver.cuStreamIsCapturing(stream->main, &capturing);
+    return capturing != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+lyre_status stream_replay(void *opaque, uint64_t key, launcher *launch, void *context,
+                          lyre_error *error)
+{
+    gpu_stream *stream = opaque;
+    if (caller_is_capturing(stream))
+        return launch(context, error);
+
+    recording *r = find_recording(stream, key);
+    bool repeats = r->last_used && r->key == key;
+    if (!repeats) {
+        if (r->graph)
+            stream->gpu->driver.cuGraphExecDestroy(r->graph);
+        *r = (recording){.key = key};
+    }
+    r->last_used = ++stream->clock;
+
+    lyre_error refusal;
+    if (repeats && !r->graph && !r->refused && capture(stream, r, launch, context, &refusal)) {
+        r->refused = true;
+        gpu_log(stream->gpu, LYRE_LOG_WARNING,
+                "this plan runs step by step, since it cannot be captured as a CUDA graph: %.800s",
+                refusal.message);
+    }
+    return r->graph ? CU(stream->gpu, cuGraphLaunch, r->graph, stream->main)
+                    : launch(context, error);
+}

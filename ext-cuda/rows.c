@@ -1,0 +1,60 @@
+/* Softmax and layer normalization. */
+#include "provider.h"
+
+enum {
+    WARP = 32,
+    SHORT_ROWS_PER_BLOCK = 4
+};
+
+typedef struct rows {
+    launcher launcher;
+    rows_params params;
+} rows;
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const rows *r = launch->state;
+    rows_params params = r->params;
+    params.output.data = launch->outputs[0];
+    params.input.data = launch->inputs[0];
+    if (launch->node->op == LYRE_OP_NORM) {
+        params.scale.data = launch->inputs[1];
+        params.bias.data = launch->inputs[2];
+    }
+    return kernel_launch(&r->launcher, launch, &params, error);
+}
+
+static lyre_status prepare(const preparation *p)
+{
+    NEW(rows, r, p);
+    const lyre_node *node = p->node;
+    bool normalizes = node->op == LYRE_OP_NORM;
+    view views[] = {outer_view(node->outputs, 1), outer_view(node->inputs, 1)};
+    p->compiler->merge_loops(views, 2);
+    r->params = (rows_params){.rows = extents_of(views, 1),
+                              .n = length_of(node->inputs, 1),
+                              .output = array_of(&views[0], 1),
+                              .input = array_of(&views[1], 1)};
+    bool packed = is_packed(node->outputs);
+    for (int i = 0; i < node->input_count; i++)
+        packed &= is_packed(&node->inputs[i]);
+    if (normalizes) {
+        r->params.scale = array_of(&node->inputs[1], 1);
+        r->params.bias = array_of(&node->inputs[2], 1);
+        r->params.epsilon = (float)node->attributes->norm.epsilon;
+    } else {
+        r->params.log = node->attributes->softmax.log;
+    }
+
+    unsigned threads =
+        (unsigned)min64(round_up(r->params.n / (packed ? PACK : 1), WARP), ROW_THREADS);
+    unsigned per_block = threads == WARP ? SHORT_ROWS_PER_BLOCK : 1;
+    *p->kernel = (lyre_kernel){.name = "rows", .run = run, .state = r};
+    TRY(kernel_find(p, normalizes ? "normalize" : "softmax", packed,
+                    ceil_div(r->params.rows.count, per_block), &r->launcher));
+    r->launcher.threads[0] = threads;
+    r->launcher.threads[1] = per_block;
+    return LYRE_OK;
+}
+
+const method cuda_rows = {NULL, prepare};

@@ -1,0 +1,119 @@
+/* A session's stream, and its copies to and from the host. */
+#include "gpu.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Through pinned memory, an image takes half the time that the driver needs from pageable memory,
+ * and the call does not block. Tens of megabytes are faster left to the driver. */
+#define STAGING_BYTES ((size_t)4 << 20)
+
+static lyre_status start(gpu_stream *stream, void *adopted, lyre_error *error)
+{
+    const gpu *gpu = stream->gpu;
+    if (!adopted)
+        TRY(CU(gpu, cuStreamCreate, &stream->own, CU_STREAM_NON_BLOCKING));
+    stream->current = stream->main = adopted ? adopted : stream->own;
+    TRY(CU(gpu, cuStreamCreate, &stream->capture, CU_STREAM_NON_BLOCKING));
+    TRY(CU(gpu, cuMemHostAlloc, (void **)&stream->report, STAGING_BYTES,
+           CU_MEMHOSTALLOC_DEVICEMAP));
+    *stream->report = (bad_index){0};
+    stream->staged = LYRE_ALIGNMENT;
+    return LYRE_OK;
+}
+
+lyre_status stream_create(void *device, const lyre_session_options *options, void **created,
+                          lyre_error *error)
+{
+    gpu_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
+        return fail_memory(error);
+    stream->gpu = device;
+    gpu_enter(device);
+    lyre_status status = stream->gpu->context ? start(stream, options->stream, error) : LYRE_OK;
+    gpu_leave(device);
+    if (status)
+        stream_destroy(stream);
+    else
+        *created = stream;
+    return status;
+}
+
+void stream_destroy(void *opaque)
+{
+    gpu_stream *stream = opaque;
+    const driver *driver = &stream->gpu->driver;
+    gpu_enter(stream->gpu);
+    for (size_t i = 0; i < COUNT_OF(stream->recordings); i++)
+        if (stream->recordings[i].graph)
+            driver->cuGraphExecDestroy(stream->recordings[i].graph);
+    if (stream->report)
+        driver->cuMemFreeHost(stream->report);
+    if (stream->capture)
+        driver->cuStreamDestroy(stream->capture);
+    if (stream->own)
+        driver->cuStreamDestroy(stream->own);
+    gpu_leave(stream->gpu);
+    free(stream);
+}
+
+void stream_enter(void *opaque)
+{
+    gpu_enter(((gpu_stream *)opaque)->gpu);
+}
+
+void stream_leave(void *opaque)
+{
+    gpu_leave(((gpu_stream *)opaque)->gpu);
+}
+
+/* Room in the staging buffer, or NULL if the copy should go without. */
+static void *take_staging(gpu_stream *stream, const void *host, size_t bytes)
+{
+    CUmemorytype type;
+    if (bytes > STAGING_BYTES - stream->staged ||
+        stream->delivery_count == COUNT_OF(stream->deliveries) ||
+        stream->gpu->driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                                  (CUdeviceptr)host) == CUDA_SUCCESS)
+        return NULL; /* the driver knows only of memory that is pinned already */
+    void *room = (char *)stream->report + stream->staged;
+    stream->staged += round_up((int64_t)bytes, LYRE_ALIGNMENT);
+    return room;
+}
+
+lyre_status stream_copy(void *opaque, lyre_direction direction, void *to, const void *from,
+                        size_t bytes, lyre_error *error)
+{
+    gpu_stream *stream = opaque;
+    void *staging = take_staging(stream, direction == LYRE_TO_DEVICE ? from : to, bytes);
+    if (direction == LYRE_TO_DEVICE)
+        return CU(stream->gpu, cuMemcpyHtoDAsync, (CUdeviceptr)to,
+                  staging ? memcpy(staging, from, bytes) : from, bytes, stream->main);
+    TRY(CU(stream->gpu, cuMemcpyDtoHAsync, staging ? staging : to, (CUdeviceptr)from, bytes,
+           stream->main));
+    if (staging)
+        stream->deliveries[stream->delivery_count++] = (delivery){to, staging, bytes};
+    return LYRE_OK;
+}
+
+lyre_status stream_wait(void *opaque, lyre_error *error)
+{
+    gpu_stream *stream = opaque;
+    gpu_enter(stream->gpu);
+    lyre_status status = CU(stream->gpu, cuStreamSynchronize, stream->main);
+    gpu_leave(stream->gpu);
+    for (const delivery *d = stream->deliveries;
+         !status && d < stream->deliveries + stream->delivery_count; d++)
+        memcpy(d->to, d->from, d->bytes);
+    stream->delivery_count = 0;
+    stream->staged = LYRE_ALIGNMENT;
+
+    bad_index report = *stream->report;
+    *stream->report = (bad_index){0};
+    if (status || !report.length)
+        return status;
+    return fail(error, LYRE_ERROR_INPUT,
+                "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64, -report.length,
+                report.length - 1, report.found);
+}

@@ -1,0 +1,93 @@
+/* Errors, logs, and calling into libraries that are loaded at run time. */
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void write_error(lyre_error *error, lyre_status status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    error->status = status;
+    vsnprintf(error->message, sizeof error->message, format, args);
+    va_end(args);
+}
+
+void gpu_log(const gpu *gpu, lyre_log_level level, const char *format, ...)
+{
+    char message[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    gpu->host->log(level, message);
+}
+
+lyre_status load_functions(const lyre_host *host, lyre_library library, const char *const *names,
+                           size_t count, void *table, lyre_error *error)
+{
+    void *handle;
+    TRY(host->open_library(library, &handle, error));
+    for (size_t i = 0; i < count; i++) {
+        void *function = dlsym(handle, names[i]);
+        if (!function)
+            return fail(error, LYRE_ERROR_BACKEND, "%s; it is older than the extension needs",
+                        dlerror());
+        memcpy((char *)table + i * sizeof function, (void *)&function, sizeof function);
+    }
+    return LYRE_OK;
+}
+
+/* After these, every later call in the process fails too. */
+static bool is_sticky(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+lyre_status driver_status(const gpu *gpu, CUresult result, const char *call, lyre_error *error)
+{
+    if (result == CUDA_SUCCESS)
+        return LYRE_OK;
+    const char *name = NULL;
+    const char *meaning = NULL;
+    gpu->driver.cuGetErrorName(result, &name);
+    gpu->driver.cuGetErrorString(result, &meaning);
+    lyre_status status = is_sticky(result)                    ? LYRE_ERROR_DEVICE_LOST
+                         : result == CUDA_ERROR_OUT_OF_MEMORY ? LYRE_ERROR_MEMORY
+                                                              : LYRE_ERROR_DEVICE;
+    return fail(
+        error, status, "%s failed: %s (%s, %d)%s", call, meaning ? meaning : "unknown error",
+        name ? name : "?", result,
+        is_sticky(result)
+            ? "; only a new process can use the GPU again, and --step-by-step names the node"
+            : "");
+}
+
+void gpu_enter(const gpu *gpu)
+{
+    if (gpu->context)
+        gpu->driver.cuCtxPushCurrent(gpu->context);
+}
+
+void gpu_leave(const gpu *gpu)
+{
+    CUcontext popped;
+    if (gpu->context)
+        gpu->driver.cuCtxPopCurrent(&popped);
+}

@@ -1,0 +1,123 @@
+/* Questions about views, and their forms for kernels. */
+#include "provider.h"
+
+int64_t element_size(lyre_dtype dtype)
+{
+    switch (dtype) {
+    case LYRE_BOOL:
+    case LYRE_I8:
+    case LYRE_U8:
+        return 1;
+    case LYRE_F16:
+    case LYRE_BF16:
+    case LYRE_I16:
+    case LYRE_U16:
+        return 2;
+    case LYRE_F64:
+    case LYRE_I64:
+    case LYRE_U64:
+        return 8;
+    default:
+        return 4;
+    }
+}
+
+int64_t length_of(const view *v, int from_end)
+{
+    return from_end > v->rank ? 1 : v->shape[v->rank - from_end];
+}
+
+int64_t stride_of(const view *v, int from_end)
+{
+    return length_of(v, from_end) == 1 ? 0 : v->strides[v->rank - from_end];
+}
+
+int64_t count_elements(const view *v)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < v->rank; axis++)
+        count *= v->shape[axis];
+    return count;
+}
+
+view dense_view(lyre_dtype dtype, int rank, const int64_t *shape)
+{
+    view dense = {.dtype = dtype, .rank = rank};
+    for (int64_t axis = rank - 1, stride = 1; axis >= 0; stride *= shape[axis--]) {
+        dense.shape[axis] = shape[axis];
+        dense.strides[axis] = stride;
+    }
+    return dense;
+}
+
+bool is_dense(const view *v)
+{
+    int64_t stride;
+    return even_stride(v, v->rank, &stride) && (stride == 1 || count_elements(v) == 1);
+}
+
+view outer_view(const view *v, int axes)
+{
+    view outer = *v;
+    outer.rank -= axes;
+    return outer;
+}
+
+bool even_stride(const view *v, int axes, int64_t *stride)
+{
+    *stride = 0;
+    for (int64_t axis = axes - 1, passed = 1; axis >= 0; passed *= v->shape[axis--]) {
+        if (v->shape[axis] == 1)
+            continue;
+        if (passed == 1)
+            *stride = v->strides[axis];
+        else if (v->strides[axis] != *stride * passed)
+            return false;
+    }
+    return true;
+}
+
+int alignment_of(const view *v)
+{
+    int64_t bytes = v->offset * element_size(v->dtype) | 16;
+    return (int)(bytes & -bytes);
+}
+
+bool is_packed(const view *v)
+{
+    if (!v->dtype)
+        return true;
+    int64_t size = element_size(v->dtype);
+    int64_t needed = min64(PACK * size, 16) / size;
+    bool packed = length_of(v, 1) % PACK == 0 && stride_of(v, 1) == 1 && v->offset % needed == 0;
+    for (int from_end = 2; from_end <= v->rank; from_end++)
+        packed &= stride_of(v, from_end) % needed == 0;
+    return packed;
+}
+
+divisor divisor_of(int64_t value)
+{
+    divisor d = {.value = value};
+    while (d.shift < 31 && (int64_t)1 << d.shift < value)
+        d.shift++;
+    d.magic = (uint32_t)(((((uint64_t)1 << d.shift) - value) << 32) / value + 1);
+    return d;
+}
+
+extents extents_of(const view *v, int pack)
+{
+    extents e = {.count = count_elements(v) / pack, .rank = v->rank};
+    while (e.rank > 1 && length_of(v, e.rank) == 1)
+        e.rank--;
+    for (int axis = 0; axis < v->rank; axis++)
+        e.lengths[axis] = divisor_of(length_of(v, axis + 1) / (axis ? 1 : pack));
+    return e;
+}
+
+array array_of(const view *v, int pack)
+{
+    array a = {.dtype = v->dtype};
+    for (int axis = 0; axis < v->rank; axis++)
+        a.strides[axis] = stride_of(v, axis + 1) * (axis ? 1 : pack);
+    return a;
+}

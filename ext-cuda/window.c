@@ -1,0 +1,104 @@
+/* Depthwise convolution and pooling. */
+#include "provider.h"
+
+#include <math.h>
+
+typedef struct window {
+    launcher launcher;
+    window_params params;
+    operand weights, bias;
+    const map_job *finish;
+} window;
+
+bool is_depthwise(const lyre_node *node)
+{
+    return node->op == LYRE_OP_CONV && length_of(&node->inputs[1], 1) == 1 &&
+           length_of(node->outputs, 1) == node->attributes->conv.groups;
+}
+
+window_params window_geometry(const lyre_node *node, const lyre_window *windows, int first)
+{
+    const view *x = node->inputs;
+    window_params params = {
+        .dtype = x->dtype, .image_stride = x->strides[0], .low = -INFINITY, .high = INFINITY};
+    even_stride(node->outputs, x->rank - 1, &params.y_stride);
+    for (int i = 0; i < LYRE_MAX_SPATIAL; i++) {
+        int axis = x->rank - 2 - i;
+        const lyre_window *w = axis > 0 ? &windows[axis - 1] : &(lyre_window){1, 1, 1, 0, 0};
+        params.axes[i] = (window_axis){(int)w->size,
+                                       (int)w->stride,
+                                       (int)w->dilation,
+                                       (int)w->pad_before,
+                                       (int)w->pad_after,
+                                       axis > 0 ? x->shape[axis] : 1,
+                                       axis > 0 ? x->strides[axis] : 0};
+        params.shape.lengths[first + i] = divisor_of(axis > 0 ? node->outputs->shape[axis] : 1);
+    }
+    return params;
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const window *w = launch->state;
+    window_params params = w->params;
+    params.x = launch->inputs[0];
+    params.y = launch->outputs[0];
+    if (params.kind == WINDOW_WEIGHTED) {
+        TRY(operand_fetch(&w->weights, launch, (void **)&params.weights, error));
+        TRY(operand_fetch(&w->bias, launch, (void **)&params.bias, error));
+    }
+    TRY(kernel_launch(&w->launcher, launch, &params, error));
+    return finish_launch(w->finish, launch, error);
+}
+
+/* The weights become [tap][channel]. */
+static lyre_status prepare_depthwise(const preparation *p, window *w)
+{
+    const lyre_node *node = p->node;
+    w->weights = operand_as_it_is(node, 1);
+    w->bias = operand_as_it_is(node, LYRE_BIAS_INPUT);
+    const view *given = &node->inputs[1];
+    view layout = dense_view(given->dtype, given->rank, given->shape);
+    for (int axis = 0; axis < layout.rank; axis++)
+        layout.strides[axis] = axis ? layout.strides[axis] * w->params.channels : 1;
+    TRY(operand_relayout(p, &w->weights, layout, count_elements(given)));
+    TRY(operand_make_dense(p, &w->bias));
+
+    bool fused = node->clamp.matches && !node->clamp.addend;
+    if (fused) {
+        w->params.low = node->clamp.low;
+        w->params.high = node->clamp.high;
+    }
+    return finish_prepare(p, false, !fused, &w->finish);
+}
+
+static lyre_status prepare(const preparation *p)
+{
+    static const char *const names[] = {
+        [WINDOW_WEIGHTED] = "depthwise", [WINDOW_MEAN] = "mean_pool", [WINDOW_MAX] = "max_pool"};
+    NEW(window, w, p);
+    const lyre_node *node = p->node;
+    const lyre_attributes *attributes = node->attributes;
+    bool pools = node->op == LYRE_OP_POOL;
+    bool packed = is_packed(node->inputs) && is_packed(node->outputs);
+    int pack = packed ? PACK : 1;
+    window_params *params = &w->params;
+    *params = window_geometry(node, pools ? attributes->pool.window : attributes->conv.window, 1);
+    params->kind = !pools                                     ? WINDOW_WEIGHTED
+                   : attributes->pool.kind == LYRE_REDUCE_MAX ? WINDOW_MAX
+                                                              : WINDOW_MEAN;
+    params->count_padding = pools && attributes->pool.count_padding;
+    params->channels = length_of(node->outputs, 1);
+    params->shape.lengths[0] = divisor_of(params->channels / pack);
+    params->shape.count = count_elements(node->outputs) / pack;
+    if (!pools)
+        TRY(prepare_depthwise(p, w));
+
+    p->kernel->name = w->finish ? "depthwise, then a map" : names[params->kind];
+    p->kernel->run = run;
+    p->kernel->state = w;
+    return kernel_find(p, names[params->kind], packed, ceil_div(params->shape.count, BLOCK_THREADS),
+                       &w->launcher);
+}
+
+const method cuda_window = {decline_tail, prepare};
