@@ -18,7 +18,7 @@ INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 def constants():
     headers = ["library_types.h", "cublas_api.h", "cublasLt.h", "cudnn_graph.h"]
     text = "".join((INCLUDE / name).read_text() for name in headers if (INCLUDE / name).exists())
-    found = re.findall(r"\b(CU\w+)(?: +CUDNN_DEPRECATED_ENUM)? += (\d+)", text)
+    found = re.findall(r"\b(CU\w+)(?: +CUDNN_DEPRECATED_ENUM)? *= *(\d+)", text)
     return {name: int(value) for name, value in found}
 
 

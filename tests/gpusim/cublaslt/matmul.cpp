@@ -264,12 +264,31 @@ CUresult compute(const multiplication &call)
     return CUDA_SUCCESS;
 }
 
-bool serves(const algorithm &chosen, const problem &p)
+cublasStatus_t check_algorithm(const algorithm &chosen, const problem &p, size_t workspace_bytes)
+{
+    bool serves = chosen.signature == signature_of(p);
+    for (const operand which : {A, B, C, D})
+        serves &= stride_alignment(p.layouts[which]) >= chosen.stride_alignment[which];
+    if (!serves)
+        return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the algorithm is for another problem");
+    if (workspace_bytes < chosen.workspace)
+        return refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace is too small");
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+void bind(multiplication &call, const problem &p, std::array<const void *, 4> matrices,
+          void *workspace, const algorithm &chosen)
 {
     for (const operand which : {A, B, C, D})
-        if (stride_alignment(p.layouts[which]) < chosen.stride_alignment[which])
-            return false;
-    return chosen.signature == signature_of(p);
+        call.operands[which] = region_of(p, which, matrices[which]);
+    if (call.beta == 0)
+        call.operands[C].data = nullptr;
+    const region &d = call.operands[D];
+    if (call.epilogue & CUBLASLT_EPILOGUE_BIAS)
+        call.operands[BIAS] = {
+            p.matmul.bias, d.type, {d.dims[0], 1, d.dims[2]}, {p.matmul.bias_stride, 0, 1}};
+    if (chosen.workspace)
+        call.operands[WORKSPACE] = {workspace, element::f32, {int64_t(chosen.workspace / 4)}, {1}};
 }
 
 } // namespace
@@ -329,26 +348,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
         if (c == d && region_of(p, C).strides != region_of(p, D).strides)
             return refuse(CUBLAS_STATUS_INVALID_VALUE, "C is D, but their layouts differ");
         const algorithm chosen = algo ? unwrap<algorithm>(algo) : find_algorithms(p, {}).front();
-        if (!serves(chosen, p))
-            return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the algorithm is for another problem");
-        if (workspace_bytes < chosen.workspace || (workspace_bytes && !workspace))
-            return refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace is too small");
+        if (const auto status = check_algorithm(chosen, p, workspace ? workspace_bytes : 0))
+            return status;
 
-        const region result = region_of(p, D, d);
-        call.operands = {
-            region_of(p, A, a),
-            region_of(p, B, b),
-            region_of(p, C, call.beta != 0 ? c : nullptr),
-            result,
-            {has_bias ? p.matmul.bias : nullptr,
-             result.type,
-             {result.dims[0], 1, result.dims[2]},
-             {p.matmul.bias_stride, 0, 1}},
-            {chosen.workspace ? workspace : nullptr,
-             element::f32,
-             {int64_t(chosen.workspace / 4)},
-             {1}},
-        };
+        bind(call, p, {a, b, c, d}, workspace, chosen);
         check_promises(call, chosen);
         if (workspace_bytes)
             require_device_memory(NAMES[WORKSPACE], workspace, workspace_bytes, call.device);

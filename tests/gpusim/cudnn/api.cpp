@@ -37,9 +37,9 @@ template <typename Body> cudnnStatus_t entry(const char *symbol, Body body)
     });
 }
 
-void require_pointer(const void *pointer)
+template <typename T> void require_pointer(T *pointer)
 {
-    require(pointer, "a null pointer", CUDNN_STATUS_BAD_PARAM_NULL_POINTER);
+    require(pointer != nullptr, "a null pointer", CUDNN_STATUS_BAD_PARAM_NULL_POINTER);
 }
 
 const descriptor &finalized(void *handle, int type)

@@ -95,7 +95,7 @@ void finalize_heuristics(descriptor &target)
 void finalize_plan(descriptor &target)
 {
     const descriptor &config = target.child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-    void *handle = target.value<void *>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+    const void *handle = target.value<void *>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
     require(handle, "the handle is null");
     target.device = use_handle(CUDNN_HANDLE, handle);
     target.operations = config.operations;

@@ -33,7 +33,7 @@ capture *blocking_capture(const context &owner)
     return nullptr;
 }
 
-CUresult end_capture(stream &origin, graph &nodes)
+CUresult end_capture(const stream &origin, graph &nodes)
 {
     const auto sequence = origin.capturing;
     if (!sequence)

@@ -28,7 +28,7 @@ void *pointer_to(uintptr_t address)
 uintptr_t map_pages(uintptr_t at, size_t bytes, int protection)
 {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
-    void *pages = mmap(pointer_to(at), bytes, protection, flags, -1, 0);
+    const void *pages = mmap(pointer_to(at), bytes, protection, flags, -1, 0);
     if (pages == MAP_FAILED)
         broken("cannot map %zu bytes", bytes);
     return reinterpret_cast<uintptr_t>(pages);
@@ -298,7 +298,7 @@ CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned flags)
     });
 }
 
-CUresult cuMemFreeHost(void *address)
+CUresult cuMemFreeHost(void *address) // NOLINT(misc-const-correctness): as in the header
 {
     return release(__func__, PINNED_MEMORY, address);
 }

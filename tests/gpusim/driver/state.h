@@ -140,7 +140,7 @@ CUresult resolve_stream(context &current, CUstream handle, stream *&resolved);
 CUresult enqueue(stream &queue, work job, std::vector<stream_point> after = {});
 stream_point tail_of(stream &queue);
 void run_until(const stream_point &point);
-void run_everything(context &owner);
+void run_everything(const context &owner);
 
 /* graph.cpp: these return an error, and invalidate the captures concerned, if a rule is broken. */
 CUresult check_unsafe_call();

@@ -163,7 +163,7 @@ void run_until(const stream_point &point)
     expose_device_memory(false);
 }
 
-void run_everything(context &owner)
+void run_everything(const context &owner)
 {
     for (const auto &queue : owner.streams)
         run_until(tail_of(*queue));

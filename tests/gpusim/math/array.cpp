@@ -65,8 +65,9 @@ std::vector<size_t> outermost_first(const sizes &strides)
 {
     std::vector<size_t> axes(strides.size());
     std::iota(axes.begin(), axes.end(), 0);
-    std::stable_sort(axes.begin(), axes.end(),
-                     [&](size_t a, size_t b) { return strides[a] > strides[b]; });
+    std::sort(axes.begin(), axes.end(), [&](size_t a, size_t b) {
+        return strides[a] != strides[b] ? strides[a] > strides[b] : a < b;
+    });
     return axes;
 }
 

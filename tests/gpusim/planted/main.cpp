@@ -79,7 +79,7 @@ void download(const program &p)
     check(cuStreamSynchronize(p.stream));
 }
 
-void missing_synchronization(program &p)
+void missing_synchronization(const program &p)
 {
     launch(p);
     check(cuMemcpyDtoHAsync(p.host, p.out, BYTES, p.stream));
@@ -87,7 +87,7 @@ void missing_synchronization(program &p)
         check(cuStreamSynchronize(p.stream));
 }
 
-void missing_stream_wait(program &p)
+void missing_stream_wait(const program &p)
 {
     program other = p;
     CUevent done = nullptr;
@@ -102,7 +102,7 @@ void missing_stream_wait(program &p)
     check(cuStreamDestroy(other.stream));
 }
 
-void reused_staging(program &p)
+void reused_staging(const program &p)
 {
     if (!p.wrong)
         check(cuStreamSynchronize(p.stream));
@@ -111,7 +111,7 @@ void reused_staging(program &p)
     download(p);
 }
 
-void host_read(program &p)
+void host_read(const program &p)
 {
     launch(p);
     download(p);
@@ -119,7 +119,7 @@ void host_read(program &p)
         p.host[0] = *floats_at(p.out);
 }
 
-void pageable_argument(program &p)
+void pageable_argument(const program &p)
 {
     std::vector<float> pageable(COUNT);
     program direct = p;
@@ -131,23 +131,25 @@ void pageable_argument(program &p)
     check(cuStreamSynchronize(p.stream));
 }
 
-void early_free(program &p)
+void early_free(const program &p)
 {
-    launch(p);
+    program brief = p;
+    check(cuMemAlloc(&brief.in, BYTES));
+    upload(brief);
+    launch(brief);
     if (!p.wrong)
         check(cuStreamSynchronize(p.stream));
-    check(cuMemFree(p.in));
-    check(cuMemAlloc(&p.in, BYTES));
+    check(cuMemFree(brief.in));
     download(p);
 }
 
-void too_many_threads(program &p)
+void too_many_threads(const program &p)
 {
     launch(p, "overrun", false, p.wrong ? 2 * THREADS : THREADS);
     download(p);
 }
 
-void leak(program &p)
+void leak(const program &p)
 {
     CUdeviceptr spare = 0;
     check(cuMemAlloc(&spare, BYTES));
@@ -157,7 +159,7 @@ void leak(program &p)
     download(p);
 }
 
-void allocation_in_capture(program &p)
+void allocation_in_capture(const program &p)
 {
     CUdeviceptr spare = 0;
     CUgraph graph = nullptr;
@@ -180,7 +182,7 @@ void allocation_in_capture(program &p)
 
 void run(const std::string &name, bool wrong)
 {
-    const std::map<std::string, void (*)(program &)> programs = {
+    const std::map<std::string, void (*)(const program &)> programs = {
         {"missing_synchronization", missing_synchronization},
         {"missing_stream_wait", missing_stream_wait},
         {"reused_staging", reused_staging},
@@ -225,7 +227,7 @@ void run(const std::string &name, bool wrong)
 } // namespace
 
 /* "threads" runs the right form of some programs from several threads at once. */
-int main(int count, char **arguments) // NOLINT(bugprone-exception-escape)
+int main(int count, char **arguments) // NOLINT(bugprone-exception-escape,misc-const-correctness)
 {
     expect(count == 3, "usage: planted NAME right|wrong");
     const std::string name = arguments[1];
