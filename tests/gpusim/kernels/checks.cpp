@@ -13,7 +13,8 @@
 #include <link.h>
 #include <vector>
 
-extern "C" const char __ehdr_start[], _end[]; // NOLINT: the linker's names for this library's ends
+/* The linker's names for this library's ends. Unless hidden, _end could be the program's. */
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[]; // NOLINT
 
 namespace gpusim
 {
