@@ -21,6 +21,7 @@ include tools/cli/build.mk
 include tools/probe/build.mk
 include ext-cuda/build.mk
 ifdef CUDA_EXTENSION
+include ext-cudnn/build.mk
 include tests/gpusim/build.mk
 endif
 include tests/build.mk

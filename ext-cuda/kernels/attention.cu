@@ -20,7 +20,8 @@ template <int N, int rows>
 DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left,
                   int64_t columns_left)
 {
-    EACH (turn, rows * ATTENTION_TILE / N / ATTENTION_THREADS) {
+#pragma unroll 4
+    for (int turn = 0; turn < rows * ATTENTION_TILE / N / ATTENTION_THREADS; turn++) {
         int i = (turn * ATTENTION_THREADS + (int)threadIdx.x) * N;
         int row = i / ATTENTION_TILE;
         int column = i % ATTENTION_TILE;

@@ -134,6 +134,18 @@ typedef struct window_params {
     int64_t first_pixel; /* for unfolding */
 } window_params;
 
+enum {
+    PADDED_CHANNELS = 4
+};
+
+typedef struct pad_params {
+    const void *x;
+    void *y;
+    lyre_dtype dtype;
+    int channels;
+    int64_t pixels, stride;
+} pad_params;
+
 /* ---- attention.cu ---- */
 
 enum {

@@ -130,3 +130,16 @@ template <int N> DEVICE void run_unfold(const window_params &p)
 
 KERNEL(unfold, window_params, BLOCK_THREADS, run_unfold<1>)
 KERNEL(unfold_packed, window_params, BLOCK_THREADS, run_unfold<PACK>)
+
+DEVICE void run_pad_channels(const pad_params &p)
+{
+    FOR_GRID (index, p.pixels) {
+        floats<PADDED_CHANNELS> padded = {};
+        EACH (i, PADDED_CHANNELS)
+            if (i < p.channels)
+                padded.at[i] = load_one(p.x, p.dtype, index * p.stride + i);
+        store(p.y, p.dtype, index * PADDED_CHANNELS, padded);
+    }
+}
+
+KERNEL(pad_channels, pad_params, BLOCK_THREADS, run_pad_channels)

@@ -1,48 +1,90 @@
-/* Every backend and instruction set against ref, on random models. LYRE_TEST_SEEDS sets how many
- * there are of each family. A new backend joins by a row in `contenders`. */
+/* Every backend, instruction set and precision against ref, on random models. A new backend joins
+ * by a row in `contenders`. LYRE_TEST_BACKENDS lists those to test, by default "cpu fake", and
+ * LYRE_TEST_SEEDS says how many models there are of each family. */
 #include "support/cases.h"
 #include "support/fake_device.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct contender {
     const char *backend;
     const char *simd; /* the cap on the CPU's instruction set */
     int threads;
+    lyre_precision precision;
     bool complete; /* it has kernels for every family */
 } contender;
 
 static const contender contenders[] = {
-    {"cpu", "plain", 1, true}, {"cpu", "plain", 2, true},  {"cpu", "avx2", 1, true},
-    {"cpu", "avx2", 3, true},  {"cpu", "avx512", 1, true}, {"cpu", "avx512", 4, true},
-    {"fake", "", 2, false},
+    {"cpu", "plain", 1, LYRE_PRECISION_MODEL, true},
+    {"cpu", "plain", 2, LYRE_PRECISION_MODEL, true},
+    {"cpu", "avx2", 1, LYRE_PRECISION_MODEL, true},
+    {"cpu", "avx2", 3, LYRE_PRECISION_MODEL, true},
+    {"cpu", "avx512", 1, LYRE_PRECISION_MODEL, true},
+    {"cpu", "avx512", 4, LYRE_PRECISION_MODEL, true},
+    {"fake", "", 2, LYRE_PRECISION_MODEL, false},
+    {"fake", "", 2, LYRE_PRECISION_FP16, false},
+    {"cuda", "", 1, LYRE_PRECISION_FP32, true},
+    {"cuda", "", 1, LYRE_PRECISION_TF32, true},
+    {"cuda", "", 1, LYRE_PRECISION_FP16, true},
+    {"cuda", "", 1, LYRE_PRECISION_BF16, true},
+    {"cudnn", "", 1, LYRE_PRECISION_FP32, false},
+    {"cudnn", "", 1, LYRE_PRECISION_TF32, false},
+    {"cudnn", "", 1, LYRE_PRECISION_FP16, false},
+    {"cudnn", "", 1, LYRE_PRECISION_BF16, false},
 };
 
-/* An fp32 sum of the thousands of terms here errs by a few 1e-6 of the results' size. A tail can
- * hide that size, as a clamp does, so the bound is never less than for results of size 10. */
-#define TOLERANCE 1e-5
-#define LEAST_SIZE 10
+/* As shares of the largest result. An fp32 sum of the thousands of terms here errs by a few 1e-6;
+ * the others get 8 roundings of their type. */
+static const struct {
+    const char *name;
+    double tolerance;
+} precisions[] = {[LYRE_PRECISION_MODEL] = {"", 1e-5},
+                  [LYRE_PRECISION_FP32] = {"fp32", 1e-5},
+                  [LYRE_PRECISION_TF32] = {"tf32", 8 * 0x1p-11},
+                  [LYRE_PRECISION_FP16] = {"fp16", 8 * 0x1p-11},
+                  [LYRE_PRECISION_BF16] = {"bf16", 8 * 0x1p-8}};
+
+/* A tail can hide the size of the sums before it, as a clamp does. */
+#define LEAST_SIZE_OF_SUMS 10
 
 enum {
     CANARIES = 64
 };
 
-static double typical_size(const float *values, int64_t count)
+static int failures;
+
+/* cuDNN passes all else to the provider that the rows for "cuda" test. */
+static bool takes_part(const contender *who, const family *family)
 {
-    double largest = 0;
-    for (int64_t i = 0; i < count; i++)
-        largest = isfinite(values[i]) ? fmax(largest, fabsf(values[i])) : largest;
-    return largest;
+    const char *asked = getenv("LYRE_TEST_BACKENDS");
+    bool relevant = !family || strcmp(who->backend, "cudnn") != 0 ||
+                    strcmp(family->name, "conv") == 0 || strcmp(family->name, "attention") == 0;
+    return relevant && strstr(asked ? asked : "cpu fake", who->backend);
+}
+
+static lyre_session *open_contender(lyre_model *model, const contender *who)
+{
+    setenv("LYRE_SIMD", who->simd, 1);
+    return case_session_with(model, (lyre_session_options){.backend = who->backend,
+                                                           .threads = who->threads,
+                                                           .precision = who->precision});
 }
 
 /* The index of the first element that is wrong, or -1. */
-static int64_t find_difference(const float *found, const float *expected, int64_t count,
-                               double least_size)
+static int64_t find_difference(const family *family, const contender *who, const float *found,
+                               const lyre_tensor *tensor)
 {
-    double bound = TOLERANCE * fmax(typical_size(expected, count), least_size);
+    const float *expected = tensor->data;
+    int64_t count = lyre_tensor_elements(tensor);
+    bool sums = strcmp(family->name, "matmul") == 0 || strcmp(family->name, "conv") == 0;
+    double size = sums ? LEAST_SIZE_OF_SUMS : 1;
     for (int64_t i = 0; i < count; i++)
-        if (found[i] != expected[i] && !(fabs((double)found[i] - expected[i]) <= bound))
+        size = isfinite(expected[i]) ? fmax(size, fabsf(expected[i])) : size;
+    for (int64_t i = 0; i < count; i++)
+        if (found[i] != expected[i] &&
+            !(fabs((double)found[i] - expected[i]) <= size * precisions[who->precision].tolerance))
             return i;
     return -1;
 }
@@ -57,32 +99,53 @@ static bool ran_main_step(lyre_session *session, const family *family, const cha
     return false;
 }
 
-/* The output goes to a buffer between canaries. Returns whether the contender did the work. */
-static bool check_case(const family *family, uint64_t seed, const contender *who,
-                       const lyre_tensor *expected)
+static void report(lyre_session *session, const family *family, uint64_t seed, const contender *who,
+                   const char *what)
 {
-    setenv("LYRE_SIMD", who->simd, 1);
-    lyre_model *model = case_model(family, seed);
-    lyre_session *session = case_session(model, who->backend, who->threads);
+    failures++;
+    print_error("family %d (%s), seed %d, on %s %s%s: %s\n", (int)(family - families), family->name,
+                (int)seed, who->backend, who->simd, precisions[who->precision].name, what);
+    const lyre_step_info *step;
+    for (size_t i = 0; (step = lyre_session_step(session, i)); i++)
+        print_error("    %s, %s, %s: %s\n", step->op, step->output, step->backend, step->kernel);
+}
+
+/* NULL if all is well. The output goes to a buffer between canaries. */
+static const char *check_run(lyre_session *session, const family *family, const contender *who,
+                             const lyre_tensor *expected, float *buffer)
+{
+    static char text[80];
     int64_t count = lyre_tensor_elements(expected);
-    float *buffer = malloc((count + 2L * CANARIES) * sizeof *buffer);
     for (int64_t i = 0; i < count + 2L * CANARIES; i++)
         buffer[i] = NAN;
     lyre_tensor output = *expected;
     output.data = buffer + CANARIES;
-    assert_ok(lyre_session_set_output(session, "y", &output, test_error));
-    assert_ok(lyre_session_run(session, test_error));
-
-    bool sums = strcmp(family->name, "matmul") == 0 || strcmp(family->name, "conv") == 0;
-    int64_t wrong = find_difference(output.data, expected->data, count, sums ? LEAST_SIZE : 1);
-    if (wrong >= 0)
-        fail_msg("family %d (%s), seed %d, on %s %s with %d threads: element %d is %.9g, not %.9g",
-                 (int)(family - families), family->name, (int)seed, who->backend, who->simd,
-                 who->threads, (int)wrong, buffer[CANARIES + wrong],
-                 ((float *)expected->data)[wrong]);
+    if (lyre_session_set_output(session, "y", &output, test_error) ||
+        lyre_session_prepare(session, test_error) || lyre_session_run(session, test_error))
+        return test_error->message;
     for (int i = 0; i < CANARIES; i++)
-        assert_true(isnan(buffer[i]) && isnan(buffer[CANARIES + count + i]));
+        if (!isnan(buffer[i]) || !isnan(buffer[CANARIES + count + i]))
+            return "it wrote outside its output";
+    int64_t wrong = find_difference(family, who, output.data, expected);
+    if (wrong < 0)
+        return NULL;
+    snprintf(text, sizeof text, "element %d is %.9g, not %.9g", (int)wrong,
+             buffer[CANARIES + wrong], ((float *)expected->data)[wrong]);
+    return text;
+}
 
+/* Returns whether the contender did the work. A GPU replays the second run as a graph. */
+static bool check_case(const family *family, uint64_t seed, const contender *who,
+                       const lyre_tensor *expected)
+{
+    lyre_model *model = case_model(family, seed);
+    lyre_session *session = open_contender(model, who);
+    float *buffer = malloc(expected->bytes + 2L * CANARIES * sizeof *buffer);
+    const char *fault = check_run(session, family, who, expected, buffer);
+    if (!fault && seed % 4 == 0)
+        fault = check_run(session, family, who, expected, buffer);
+    if (fault)
+        report(session, family, seed, who, fault);
     bool ran = ran_main_step(session, family, who->backend);
     free(buffer);
     lyre_session_free(session);
@@ -90,7 +153,7 @@ static bool check_case(const family *family, uint64_t seed, const contender *who
     return ran;
 }
 
-static void check_family(const family *family, int64_t seeds)
+static void check_family(const family *family, int64_t seeds, int64_t *totals)
 {
     int64_t ran[COUNT_OF(contenders)] = {0};
     for (int64_t seed = 1; seed <= seeds; seed++) {
@@ -98,37 +161,47 @@ static void check_family(const family *family, int64_t seeds)
         lyre_session *oracle = case_session(model, "ref", 1);
         lyre_tensor expected = run_for_output(model, oracle);
         for (size_t i = 0; i < COUNT_OF(contenders); i++)
-            ran[i] += check_case(family, seed, &contenders[i], &expected);
+            ran[i] += takes_part(&contenders[i], family) &&
+                      check_case(family, seed, &contenders[i], &expected);
         lyre_session_free(oracle);
         lyre_model_free(model);
     }
-    for (size_t i = 0; i < COUNT_OF(contenders); i++)
-        if (contenders[i].complete && ran[i] < seeds / 2)
+    for (size_t i = 0; i < COUNT_OF(contenders); i++) {
+        totals[i] += ran[i];
+        if (contenders[i].complete && takes_part(&contenders[i], family) && ran[i] < seeds / 2)
             fail_msg("%s ran only %d of family %s", contenders[i].backend, (int)ran[i],
                      family->name);
-}
-
-/* An instruction set that this processor lacks is tested as the next one down. */
-static void list_contenders(void)
-{
-    for (const contender *who = contenders; who < contenders + COUNT_OF(contenders); who++) {
-        setenv("LYRE_SIMD", who->simd, 1);
-        lyre_model *model = case_model(families, 1);
-        lyre_session *session = case_session(model, who->backend, who->threads);
-        print_message("%s %s, threads %d: %s\n", who->backend, who->simd, who->threads,
-                      lyre_session_describe(session)->device);
-        lyre_session_free(session);
-        lyre_model_free(model);
     }
 }
 
 TEST(every_backend_agrees_with_ref)
 {
     fake_register();
-    list_contenders();
+    /* These keep a GPU's context alive between cases, and tell which instruction set each gets. */
+    lyre_session *anchors[COUNT_OF(contenders)] = {0};
+    for (size_t i = 0; i < COUNT_OF(contenders); i++) {
+        lyre_model *model = case_model(families, 1);
+        anchors[i] =
+            takes_part(&contenders[i], NULL) ? open_contender(model, &contenders[i]) : NULL;
+        lyre_model_free(model);
+    }
+
     const char *asked = getenv("LYRE_TEST_SEEDS");
+    int64_t totals[COUNT_OF(contenders)] = {0};
     for (size_t i = 0; i < family_count; i++)
-        check_family(&families[i], asked ? strtol(asked, NULL, 10) : 100);
+        check_family(&families[i], asked ? strtol(asked, NULL, 10) : 100, totals);
+
+    for (size_t i = 0; i < COUNT_OF(contenders); i++) {
+        const contender *who = &contenders[i];
+        if (!anchors[i])
+            continue;
+        print_message("%s %s%s ran %d models on %s\n", who->backend, who->simd,
+                      precisions[who->precision].name, (int)totals[i],
+                      lyre_session_describe(anchors[i])->device);
+        failures += totals[i] == 0;
+        lyre_session_free(anchors[i]);
+    }
+    assert_int_equal(failures, 0);
     assert_int_equal(fake.blocks, 0);
 }
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 enum {
-    POOL_ELEMENTS = 1 << 20,
+    POOL_ELEMENTS = 1 << 19,
     GUARD_BYTES = 1 << 16
 };
 
@@ -51,7 +51,8 @@ static view random_layout(rng *rng, int rank, const int64_t *shape)
 
 value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_constant)
 {
-    view v = random_layout(&m->rng, rank, shape);
+    view v =
+        is_regular(m) ? view_dense(LYRE_F32, rank, shape) : random_layout(&m->rng, rank, shape);
     int64_t reach[2] = {0}; /* forward and backward from element 0 */
     for (int axis = 0; axis < rank; axis++)
         reach[v.strides[axis] < 0] += v.strides[axis] * (shape[axis] - 1);
@@ -60,6 +61,7 @@ value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_const
     assert_true(lowest <= highest);
     int64_t places[] = {lowest, highest, random_between(&m->rng, lowest, highest)};
     v.offset = places[random_between(&m->rng, 0, 2)];
+    v.offset -= is_regular(m) ? v.offset % 8 : 0;
     v.buffer = (may_be_constant && !one_in(&m->rng, 3) ? m->constant_pool : m->pool)->buffer;
     return build_view(m->g, v);
 }
@@ -90,7 +92,14 @@ lyre_model *case_model(const family *family, uint64_t seed)
 
 lyre_session *case_session(lyre_model *model, const char *backend, int threads)
 {
-    lyre_session *session = open_session(model, backend, threads);
+    return case_session_with(model, (lyre_session_options){.backend = backend, .threads = threads});
+}
+
+lyre_session *case_session_with(lyre_model *model, lyre_session_options options)
+{
+    lyre_session *session = NULL;
+    options.size = sizeof options;
+    assert_ok(lyre_session_create(model, &options, &session, test_error));
     lyre_tensor input = pool();
     assert_ok(lyre_session_set_input(session, "pool", &input, test_error));
     return session;

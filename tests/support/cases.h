@@ -12,6 +12,12 @@ typedef struct maker {
     value pool, constant_pool;
 } maker;
 
+/* Every third model has the dense, aligned operands of real networks, which fast paths need. */
+static inline bool is_regular(const maker *m)
+{
+    return m->rng.seed % 3 == 0;
+}
+
 typedef struct family {
     const char *name; /* how the `op` of its main step starts, or "" for a map */
     value (*make)(maker *m);
@@ -24,6 +30,7 @@ lyre_model *case_model(const family *family, uint64_t seed);
 
 /* A session with the pool bound. Pages that cannot be read lie on both sides of that. */
 lyre_session *case_session(lyre_model *model, const char *backend, int threads);
+lyre_session *case_session_with(lyre_model *model, lyre_session_options options);
 
 /* For the families: an operand of random layout, which may be a constant if `may_be_constant`. */
 value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_constant);

@@ -13,9 +13,11 @@ static bool chance(maker *m, int in)
     return one_in(&m->rng, in);
 }
 
-/* Small, or next to a multiple of 16, or anything up to `most`. */
+/* Small, or next to a multiple of 16, or anything up to `most`, which is at least 8. */
 static int64_t length(maker *m, int64_t most)
 {
+    if (is_regular(m))
+        return min64(8 * between(m, 1, 10), most / 8 * 8);
     int64_t choices[3];
     choices[0] = between(m, 1, 8);
     choices[1] = 16 * between(m, 1, 5);
@@ -160,7 +162,7 @@ static value matrices(maker *m, int batch, const int64_t *batch_lengths, int64_t
 {
     int64_t shape[LYRE_MAX_RANK];
     for (int axis = 0; axis < batch; axis++)
-        shape[axis] = chance(m, 4) ? 1 : batch_lengths[axis];
+        shape[axis] = chance(m, 4) && !is_regular(m) ? 1 : batch_lengths[axis];
     shape[batch] = rows;
     shape[batch + 1] = columns;
     return random_operand(m, batch + 2, shape, may_be_constant);
@@ -242,7 +244,7 @@ static value make_conv(maker *m)
     if (chance(m, 8))
         return convolution(m, 1, between(m, 100, 900), 9);
     int64_t groups = chance(m, 4) ? between(m, 2, 3) : 1;
-    int64_t channels = length(m, 36 / groups);
+    int64_t channels = chance(m, 8) ? 3 : length(m, 36 / groups);
     return convolution(m, groups, channels, length(m, 70 / groups));
 }
 

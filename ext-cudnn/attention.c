@@ -1,0 +1,158 @@
+/* Fused attention in 16-bit types. Without a mask it is one operation where cuDNN has that;
+ * otherwise it is spelt out, in the form that cuDNN recognizes. Either is compiled at run time. */
+#include "methods.h"
+
+enum {
+    DEEPEST_HEAD = 128
+};
+
+/* The tensors are given by their UIDs, or 0. */
+typedef struct attention {
+    engine_use use;
+    int inputs[4];
+    int scale, y, statistics;
+    size_t statistics_scratch;
+} attention;
+
+/* As (batch, heads, rows, columns). An axis that only repeats gets length 1, and an axis of length
+ * 1 gets the stride that it would have if the axes after it were dense. */
+static view as_heads(const view *v, bool repeats)
+{
+    view result = {.dtype = v->dtype, .rank = 4, .offset = v->offset};
+    int64_t reach = 1;
+    for (int from_end = 1; from_end <= 4; from_end++) {
+        int64_t stride = stride_of(v, from_end);
+        int64_t length = repeats && !stride ? 1 : length_of(v, from_end);
+        result.shape[4 - from_end] = length;
+        result.strides[4 - from_end] = length == 1 ? reach : stride;
+        reach = length * stride > reach ? length * stride : reach;
+    }
+    return result;
+}
+
+static view scores_of(const view *q, int64_t columns)
+{
+    return dense_view(LYRE_F32, 4, (int64_t[]){q->shape[0], q->shape[1], q->shape[2], columns});
+}
+
+/* cuDNN takes it for attention only if it also yields the softmax's statistics. */
+static void spell_out(const lyre_node *node, pattern *p, attention *a, const view *q, const view *y)
+{
+    view k = as_heads(&node->inputs[1], false);
+    view transposed = k;
+    for (int axis = 2; axis < 4; axis++) {
+        transposed.shape[axis] = k.shape[5 - axis];
+        transposed.strides[axis] = k.strides[5 - axis];
+    }
+    view scores = scores_of(q, k.shape[2]);
+    view column = scores_of(q, 1);
+    a->inputs[1] = add_tensor(p, TENSOR_REAL, &transposed);
+    int x = add_operation(p, OPERATION_MATMUL, 0, a->inputs[0], a->inputs[1], &scores);
+    x = add_pointwise(p, CUDNN_POINTWISE_MUL, x, a->scale, &scores);
+    if (node->inputs[3].dtype) {
+        view mask = as_heads(&node->inputs[3], true);
+        a->inputs[3] = add_tensor(p, TENSOR_REAL, &mask);
+        x = add_pointwise(p, CUDNN_POINTWISE_ADD, x, a->inputs[3], &scores);
+    }
+    int peak = add_operation(p, OPERATION_REDUCTION, CUDNN_REDUCE_TENSOR_MAX, x, 0, &column);
+    x = add_pointwise(p, CUDNN_POINTWISE_SUB, x, peak, &scores);
+    x = add_pointwise(p, CUDNN_POINTWISE_EXP, x, 0, &scores);
+    int total = add_operation(p, OPERATION_REDUCTION, CUDNN_REDUCE_TENSOR_ADD, x, 0, &column);
+    int weights = add_pointwise(p, CUDNN_POINTWISE_DIV, x, total, &scores);
+    p->tensors[weights - 1].dtype = q->dtype;
+    int logarithm = add_pointwise(p, CUDNN_POINTWISE_LOG, total, 0, &column);
+    a->statistics = add_pointwise(p, CUDNN_POINTWISE_ADD, peak, logarithm, &column);
+    make_output(p, a->statistics, &column);
+    a->y = add_operation(p, OPERATION_MATMUL, 0, weights, a->inputs[2], y);
+}
+
+static void describe(const lyre_node *node, pattern *p, attention *a)
+{
+    *p = (pattern){.may_compile = true};
+    view q = as_heads(&node->inputs[0], false);
+    view v = as_heads(&node->inputs[2], false);
+    view y = as_heads(node->outputs, false);
+    view scalar = dense_view(LYRE_F32, 4, (int64_t[]){1, 1, 1, 1});
+    a->inputs[0] = add_tensor(p, TENSOR_REAL, &q);
+    a->inputs[2] = add_tensor(p, TENSOR_REAL, &v);
+    a->scale = add_tensor(p, TENSOR_BY_VALUE, &scalar);
+    if (node->inputs[3].dtype || cudnn.cudnnGetVersion() < SINCE_ATTENTION_OPERATION) {
+        spell_out(node, p, a, &q, &y);
+    } else {
+        view k = as_heads(&node->inputs[1], false);
+        a->inputs[1] = add_tensor(p, TENSOR_REAL, &k);
+        a->y = add_operation(p, OPERATION_ATTENTION, 0, a->inputs[0], a->inputs[1], &y);
+        p->operations->inputs[2] = a->inputs[2];
+        p->operations->inputs[3] = a->scale;
+    }
+    make_output(p, a->y, &y);
+}
+
+static bool runs_forward(const view *v, bool may_repeat)
+{
+    bool forward = true;
+    for (int axis = 0; axis < v->rank; axis++)
+        forward &=
+            v->shape[axis] == 1 || v->strides[axis] > 0 || (may_repeat && v->strides[axis] == 0);
+    return forward;
+}
+
+static const char *decline_operands(const lyre_node *node)
+{
+    const view *mask = &node->inputs[3];
+    if (node->outputs->rank > 4)
+        return "more than two batch axes";
+    for (int i = 0; i < 4; i++) {
+        const view *v = i < 3 ? &node->inputs[i] : node->outputs;
+        if (!is_packed(v) || !runs_forward(v, false) || length_of(v, 1) > DEEPEST_HEAD)
+            return "heads that are not aligned rows of 8 to 128 elements";
+    }
+    if (length_of(&node->inputs[1], 2) == 1 || length_of(node->outputs, 2) == 1)
+        return "a single query or key";
+    if (mask->dtype &&
+        (stride_of(mask, 1) != 1 || alignment_of(mask) < 16 || !runs_forward(mask, true)))
+        return "a mask that is not aligned rows";
+    return NULL;
+}
+
+const char *decline_attention(lyre_compiler *compiler, const lyre_node *node)
+{
+    if (node->outputs->dtype == LYRE_F32 || ((const gpu *)compiler->device)->capability < 80)
+        return "its attention needs a 16-bit type and compute capability 8.0";
+    if (decline_operands(node))
+        return decline_operands(node);
+    pattern pattern;
+    describe(node, &pattern, &(attention){0});
+    const engine *e = engine_for(compiler, &pattern, compiler->patient);
+    if (e || compiler->patient)
+        return engine_refusal(compiler, e);
+    compiler->hurried = true;
+    return "it would take a second to compile; prepare this shape ahead to use it";
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const attention *a = launch->state;
+    float scale = (float)launch->node->attributes->attention.scale;
+    void *pointers[1 + MOST_TENSORS] = {0};
+    for (size_t i = 0; i < COUNT_OF(a->inputs); i++)
+        pointers[a->inputs[i]] = launch->inputs[i];
+    pointers[a->scale] = &scale;
+    pointers[a->y] = launch->outputs[0];
+    if (a->statistics)
+        pointers[a->statistics] = (char *)launch->scratch + a->statistics_scratch;
+    return launch_engine(launch, pointers, error);
+}
+
+lyre_status prepare_attention(const preparation *p)
+{
+    NEW(attention, a, p);
+    const view *y = p->node->outputs;
+    pattern pattern;
+    describe(p->node, &pattern, a);
+    if (a->statistics)
+        a->statistics_scratch =
+            take_scratch(p, count_elements(y) / length_of(y, 1) * sizeof(float));
+    p->kernel->run = run;
+    return use_engine(p, engine_for(p->compiler, &pattern, true), "", &a->use);
+}

@@ -1,0 +1,32 @@
+# liblyre-cudnnN-cudaM.so, if there are headers of a cuDNN that core/stack/pairing.def supports.
+# Where there are several, the oldest serves best: the extension then runs on all of them.
+
+CUDNN_INCLUDE ?= $(patsubst %/cudnn_version.h,%,$(firstword $(wildcard $(addsuffix /cudnn_version.h, \
+	$(CUDNN_PATH:%=%/include) $(CUDA_INCLUDE) /usr/include /usr/include/*-linux-gnu \
+	$(CONDA_PREFIX:%=%/include) $(shell python3 -c 'import site; print(*site.getsitepackages())' \
+	2>/dev/null | sed 's|[^ ]*|&/nvidia/cudnn/include|g')))))
+CUDNN_INCLUDE := $(CUDNN_INCLUDE)
+CUDNN_MAJOR := $(shell sed -n 's/^.define CUDNN_MAJOR //p' $(CUDNN_INCLUDE)/cudnn_version.h 2>/dev/null)
+SUPPORTED_CUDNN := $(sort $(shell sed -n 's/^CUDNN.V.\([0-9]*\),.* true,.*/\1/p' $(PAIRING)))
+
+ifeq ($(CUDNN_MAJOR),)
+$(eval $(call absent,cuDNN,its headers were not found; pip install nvidia-cudnn-cu$(CUDA_MAJOR) \
+	or set CUDNN_PATH))
+else ifeq ($(filter $(CUDNN_MAJOR),$(SUPPORTED_CUDNN)),)
+$(eval $(call absent,cuDNN,$(CUDNN_INCLUDE) is cuDNN $(CUDNN_MAJOR); expected $(SUPPORTED_CUDNN)))
+else
+
+CUDNN_EXTENSION := $(BUILD)/lib/liblyre-cudnn$(CUDNN_MAJOR)-cuda$(CUDA_MAJOR).so
+EXTENSIONS += $(CUDNN_EXTENSION)
+CUDNN_SOURCES := $(wildcard ext-cudnn/*.c)
+CUDNN_OBJECTS := $(CUDNN_SOURCES:%.c=$(CUDA_OBJ)/%.o)
+CUDA_CPPFLAGS += $(addprefix -isystem ,$(filter-out /usr/include,$(CUDNN_INCLUDE)))
+
+# It has its own copy of the parts of ext-cuda that keep no state.
+$(CUDNN_EXTENSION): $(CUDNN_OBJECTS) \
+		$(patsubst %,$(CUDA_OBJ)/ext-cuda/%.o,launch map operand support views window)
+	@mkdir -p $(@D)
+	$(LINK_EXTENSION)
+
+-include $(CUDNN_OBJECTS:.o=.d)
+endif

@@ -1,0 +1,194 @@
+/* Convolution, fused as far as cuDNN has precompiled engines: residual, then bias, then ReLU. Any
+ * other order or activation would take most of a second to compile, and is left to a map. */
+#include "methods.h"
+
+#include <stdlib.h>
+
+typedef enum fusion {
+    FUSE_ALL,
+    FUSE_BIAS,
+    FUSE_NOTHING
+} fusion;
+
+/* A way to run a node. The tensors are given by their UIDs, or 0. */
+typedef struct layout {
+    pattern pattern;
+    fusion fusion;
+    int x, w, addend, bias, y;
+    bool pads_channels;
+} layout;
+
+typedef struct conv {
+    engine_use use;
+    int x, w, addend, bias, y;
+    operand weights, bias_operand;
+    launcher pad;
+    pad_params pad_params;
+    size_t padded;
+    const map_job *finish;
+} conv;
+
+/* (n, space..., c) as cuDNN orders axes, with at least two spatial ones. It infers the layout from
+ * the strides, so even those of axes of length 1 must be the ones that pixels would have. */
+static view channels_second(const view *v)
+{
+    int64_t stride;
+    even_stride(v, v->rank - 1, &stride);
+    stride = stride ? stride : length_of(v, 1);
+    int rank = v->rank == 3 ? 4 : v->rank;
+    view result = {.dtype = v->dtype,
+                   .rank = rank,
+                   .shape = {v->shape[0], length_of(v, 1), 1},
+                   .offset = v->offset};
+    for (int from_end = 1; from_end < v->rank - 1; from_end++)
+        result.shape[rank - from_end] = length_of(v, from_end + 1);
+    for (int axis = rank - 1; axis > 1; stride *= result.shape[axis--])
+        result.strides[axis] = stride;
+    result.strides[0] = stride;
+    result.strides[1] = 1;
+    return result;
+}
+
+static view with_channels(const view *v, int64_t channels)
+{
+    view result = *v;
+    result.shape[v->rank - 1] = channels;
+    return dense_view(v->dtype, v->rank, result.shape);
+}
+
+static bool is_pixels(const view *v)
+{
+    int64_t stride;
+    return even_stride(v, v->rank - 1, &stride) && stride >= length_of(v, 1) &&
+           stride_of(v, 1) == 1;
+}
+
+static int add_pixels(pattern *p, view v)
+{
+    v = channels_second(&v);
+    return add_tensor(p, TENSOR_REAL, &v);
+}
+
+static void add_tail(layout *l, const lyre_node *node, const view *sums)
+{
+    pattern *p = &l->pattern;
+    if (l->fusion == FUSE_ALL && node->clamp.addend) {
+        l->addend = add_pixels(p, node->inputs[node->clamp.addend]);
+        l->y = add_pointwise(p, CUDNN_POINTWISE_ADD, l->y, l->addend, sums);
+    }
+    const view *bias = &node->inputs[LYRE_BIAS_INPUT];
+    if (l->fusion != FUSE_NOTHING && bias->dtype) {
+        view pixel =
+            dense_view(bias->dtype, node->outputs->rank, (int64_t[MOST_AXES]){1, 1, 1, 1, 1});
+        l->bias = add_pixels(p, with_channels(&pixel, bias->shape[0]));
+        l->y = add_pointwise(p, CUDNN_POINTWISE_ADD, l->y, l->bias, sums);
+    }
+    if (l->fusion == FUSE_ALL && node->clamp.low == 0)
+        l->y = add_pointwise(p, CUDNN_POINTWISE_RELU_FWD, l->y, 0, sums);
+}
+
+static void describe(const lyre_compiler *compiler, const lyre_node *node, fusion fusion, layout *l)
+{
+    const view *x = &node->inputs[0];
+    const view *w = &node->inputs[1];
+    *l = (layout){.fusion = fusion};
+    pattern *p = &l->pattern;
+    p->exact = x->dtype == LYRE_F32 && compiler->precision != LYRE_PRECISION_TF32;
+    p->windows[0] = (lyre_window){1, 1, 1, 0, 0};
+    for (int axis = 0; axis < x->rank - 2; axis++)
+        p->windows[axis + (x->rank == 3)] = node->attributes->conv.window[axis];
+
+    /* With three channels cuDNN pads the image itself, or does without its best kernels. */
+    l->pads_channels = !p->exact && length_of(x, 1) == 3 && node->attributes->conv.groups == 1 &&
+                       node->constants & 1U << 1;
+    l->x = add_pixels(p, l->pads_channels ? with_channels(x, PADDED_CHANNELS) : *x);
+    l->w = add_pixels(p, with_channels(w, l->pads_channels ? PADDED_CHANNELS : length_of(w, 1)));
+    view dense = with_channels(node->outputs, length_of(node->outputs, 1));
+    view sums = channels_second(&dense);
+    l->y = add_operation(p, OPERATION_CONVOLUTION, 0, l->x, l->w, &sums);
+    add_tail(l, node, &sums);
+    view y = channels_second(node->outputs);
+    make_output(p, l->y, &y);
+}
+
+/* The most fused layout that has an engine; failing that, the last engine tried. */
+static engine *choose_layout(const lyre_compiler *compiler, const lyre_node *node, layout *l)
+{
+    bool fusable = is_residual_relu(node) &&
+                   (!node->clamp.addend || is_pixels(&node->inputs[node->clamp.addend]));
+    engine *e = NULL;
+    for (fusion fusion = fusable ? FUSE_ALL : FUSE_BIAS; fusion <= FUSE_NOTHING && !(e && e->plan);
+         fusion++) {
+        describe(compiler, node, fusion, l);
+        e = engine_for(compiler, &l->pattern, true);
+    }
+    return e;
+}
+
+const char *decline_conv(lyre_compiler *compiler, const lyre_node *node)
+{
+    if (decline_tail(node))
+        return decline_tail(node);
+    if (is_depthwise(node) && !secure_getenv("LYRE_CUDNN_DEPTHWISE"))
+        return "the cuda backend's depthwise kernel fuses what cuDNN's does not";
+    layout l;
+    return engine_refusal(compiler, choose_layout(compiler, node, &l));
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    const conv *c = launch->state;
+    void *pointers[1 + MOST_TENSORS] = {0};
+    pointers[c->x] = launch->inputs[0];
+    pointers[c->y] = launch->outputs[0];
+    pointers[c->addend] = launch->inputs[launch->node->clamp.addend];
+    TRY(operand_fetch(&c->weights, launch, &pointers[c->w], error));
+    TRY(operand_fetch(&c->bias_operand, launch, &pointers[c->bias], error));
+    if (c->pad.blocks) {
+        pad_params params = c->pad_params;
+        params.x = launch->inputs[0];
+        params.y = pointers[c->x] = (char *)launch->scratch + c->padded;
+        TRY(kernel_launch(&c->pad, launch, &params, error));
+    }
+    TRY(launch_engine(launch, pointers, error));
+    return finish_launch(c->finish, launch, error);
+}
+
+static lyre_status prepare_padding(const preparation *p, conv *c)
+{
+    const view *x = p->node->inputs;
+    const view *w = &p->node->inputs[1];
+    view padded = with_channels(w, PADDED_CHANNELS);
+    int64_t elements = count_elements(&padded);
+    padded.shape[w->rank - 1] = length_of(w, 1);
+    TRY(operand_relayout(p, &c->weights, padded, elements));
+
+    c->pad_params = (pad_params){.dtype = x->dtype,
+                                 .pixels = count_elements(x) / length_of(x, 1),
+                                 .channels = (int)length_of(x, 1)};
+    even_stride(x, x->rank - 1, &c->pad_params.stride);
+    c->padded = take_scratch(p, c->pad_params.pixels * PADDED_CHANNELS * element_size(x->dtype));
+    return kernel_find(p, "pad_channels", false, ceil_div(c->pad_params.pixels, BLOCK_THREADS),
+                       &c->pad);
+}
+
+lyre_status prepare_conv(const preparation *p)
+{
+    NEW(conv, c, p);
+    layout l;
+    engine *e = choose_layout(p->compiler, p->node, &l);
+    *c = (conv){.x = l.x,
+                .w = l.w,
+                .addend = l.addend,
+                .bias = l.bias,
+                .y = l.y,
+                .weights = operand_as_it_is(p->node, 1),
+                .bias_operand = operand_as_it_is(p->node, LYRE_BIAS_INPUT)};
+    TRY(l.pads_channels ? prepare_padding(p, c) : operand_make_dense(p, &c->weights));
+    if (l.bias)
+        TRY(operand_make_dense(p, &c->bias_operand));
+    TRY(finish_prepare(p, !l.bias, l.fusion != FUSE_ALL, &c->finish));
+    p->kernel->run = run;
+    return use_engine(p, e, c->finish ? ", then a map, as no precompiled engine fuses it" : "",
+                      &c->use);
+}

@@ -1,0 +1,249 @@
+/* Choosing an engine for a pattern: the first of the heuristic's that suits, or the tuned winner.
+ */
+#include "engine.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_CONFIGS = 96, /* in true fp32, the first that suits is about the 25th */
+    MOST_TIMED = 24,
+    MOST_UNUSED = 256
+};
+
+#define MOST_WORKSPACE ((int64_t)1 << 30)
+
+typedef struct search {
+    const gpu *gpu;
+    const pattern *pattern;
+    descriptors d;
+    descriptor configs[MOST_CONFIGS];
+    int64_t count;
+    char refusal[200]; /* cuDNN's last */
+} search;
+
+static void ask_heuristic(search *s, descriptor graph, cudnnBackendHeurMode_t mode)
+{
+    const planner *planner = s->gpu->guest;
+    descriptors *d = &s->d;
+    descriptor heuristic = create(d, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    set_descriptor(d, heuristic, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    set(d, heuristic, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
+    if (planner->properties)
+        set_descriptor(d, heuristic, ATTR_ENGINEHEUR_DEVICEPROP, planner->properties);
+    finalize(d, heuristic);
+    for (int i = 0; i < MOST_CONFIGS; i++)
+        s->configs[i] = create(d, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    s->count = get(d, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                   MOST_CONFIGS, (void *)s->configs);
+    d->status = CUDNN_STATUS_SUCCESS;
+}
+
+static bool notes_allow(search *s, descriptor candidate)
+{
+    cudnnBackendNumericalNote_t numerical[16];
+    cudnnBackendBehaviorNote_t behavior[16];
+    const pattern *p = s->pattern;
+    bool allowed = true;
+    for (int64_t i = get(&s->d, candidate, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                         CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT, numerical);
+         i--;) {
+        /* TF32 engines say only that they use tensor cores. */
+        bool rounds = numerical[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
+                      numerical[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+        allowed &= !(rounds && p->exact) &&
+                   numerical[i] != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
+                   numerical[i] != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+    }
+    for (int64_t i = get(&s->d, candidate, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                         CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT, behavior);
+         i--;)
+        allowed &= p->may_compile || behavior[i] != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+    return allowed;
+}
+
+/* Engine 0 runs any fused convolution, but up to 16 times slower than the convolution alone. */
+static bool is_last_resort(const pattern *p, int64_t index)
+{
+    return index == 0 && p->operation_count > 1 && p->operations->kind == OPERATION_CONVOLUTION;
+}
+
+/* On success `e` owns a plan. */
+static bool try_config(search *s, int64_t place, engine *e)
+{
+    const planner *planner = s->gpu->guest;
+    descriptors *d = &s->d;
+    size_t kept = d->count;
+    descriptor candidate = create(d, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    get(d, s->configs[place], CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+        (void *)&candidate);
+    get(d, candidate, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &e->index);
+    e->plan = NULL;
+    if (notes_allow(s, candidate) && !is_last_resort(s->pattern, e->index)) {
+        descriptor plan = create(d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+        set_descriptor(d, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, s->configs[place]);
+        if (planner->properties)
+            set_descriptor(d, plan, ATTR_EXECUTION_PLAN_DEVICEPROP, planner->properties);
+        else
+            set(d, plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1,
+                (const void *)&planner->handle);
+        get(d, finalize(d, plan), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
+            &e->workspace);
+        if (!d->status && e->workspace <= MOST_WORKSPACE)
+            e->plan = d->all[--d->count];
+    }
+    if (d->status)
+        memcpy(s->refusal, d->reason, sizeof s->refusal);
+    destroy_since(d, kept);
+    return e->plan;
+}
+
+static bool take_winner(search *s, engine *e)
+{
+    winner stored;
+    if (!s->gpu->context || !winner_load(s->gpu, s->pattern, &stored) || stored.place >= s->count ||
+        !try_config(s, stored.place, e))
+        return false;
+    e->tuned = e->index == stored.index;
+    if (!e->tuned)
+        cudnn.cudnnBackendDestroyDescriptor(e->plan);
+    return e->tuned;
+}
+
+static bool take_first(search *s, engine *e)
+{
+    e->plan = NULL;
+    for (int64_t place = 0; place < s->count && !try_config(s, place, e);)
+        place++;
+    return e->plan;
+}
+
+static bool take_fastest(search *s, engine *e)
+{
+    winner best = {0};
+    double least = INFINITY;
+    for (int64_t place = 0, timed = 0; place < s->count && timed < MOST_TIMED; place++) {
+        if (!try_config(s, place, e))
+            continue;
+        timed++;
+        double seconds = time_engine(s->gpu, e);
+        if (seconds < least * 0.98) { /* a tie goes to the heuristic */
+            least = seconds;
+            best = (winner){place, e->index};
+        }
+        cudnn.cudnnBackendDestroyDescriptor(e->plan);
+    }
+    e->tuned = least < INFINITY && try_config(s, best.place, e);
+    if (e->tuned)
+        winner_save(s->gpu, s->pattern, best);
+    return e->tuned;
+}
+
+static void choose(const gpu *gpu, bool tune, engine *e)
+{
+    search s = {.gpu = gpu, .pattern = &e->pattern};
+    const char *fault = pattern_fault(&e->pattern);
+    descriptor graph =
+        fault ? NULL : pattern_build(&e->pattern, ((const planner *)gpu->guest)->handle, &s.d);
+    if (fault || s.d.status) {
+        snprintf(e->name, sizeof e->name, "the graph is refused (%s)", fault ? fault : s.d.reason);
+    } else {
+        size_t kept = s.d.count;
+        ask_heuristic(&s, graph, CUDNN_HEUR_MODE_A);
+        if (!take_winner(&s, e) && !(tune && take_fastest(&s, e)) && !take_first(&s, e)) {
+            destroy_since(&s.d, kept);
+            ask_heuristic(&s, graph, CUDNN_HEUR_MODE_FALLBACK);
+            take_first(&s, e);
+        }
+        if (e->plan)
+            snprintf(e->name, sizeof e->name, "engine %" PRId64 "%s, workspace %" PRId64 " KiB",
+                     e->index, e->tuned ? " (tuned)" : "", ceil_div(e->workspace, 1024));
+        else
+            snprintf(e->name, sizeof e->name, "no engine takes the graph%s%s",
+                     *s.refusal ? ": " : "", s.refusal);
+    }
+    e->tuned |= tune;
+    destroy_since(&s.d, 0);
+}
+
+static void remove_engine(engine **link)
+{
+    engine *e = *link;
+    *link = e->next;
+    if (e->plan)
+        cudnn.cudnnBackendDestroyDescriptor(e->plan);
+    free(e);
+}
+
+static void drop_unused(planner *planner)
+{
+    int unused = 0;
+    for (engine **link = &planner->engines; *link;) {
+        if (!(*link)->users && ++unused > MOST_UNUSED)
+            remove_engine(link);
+        else
+            link = &(*link)->next;
+    }
+}
+
+engine *engine_for(const lyre_compiler *compiler, const pattern *pattern, bool may_build)
+{
+    const gpu *gpu = compiler->device;
+    planner *planner = gpu->guest;
+    bool tune = compiler->tune && gpu->context;
+    engine **link = &planner->engines;
+    while (*link &&
+           (memcmp(&(*link)->pattern, pattern, sizeof *pattern) != 0 || (*link)->tuned < tune))
+        link = &(*link)->next;
+
+    engine *e = *link;
+    if (e) {
+        *link = e->next;
+    } else {
+        e = may_build ? calloc(1, sizeof *e) : NULL;
+        if (!e)
+            return NULL;
+        e->pattern = *pattern;
+        choose(gpu, tune, e);
+        drop_unused(planner);
+    }
+    e->next = planner->engines;
+    return planner->engines = e;
+}
+
+void engines_free(planner *planner)
+{
+    while (planner->engines)
+        remove_engine(&planner->engines);
+}
+
+/* cuDNN allocates for the variant pack, but only until the plan is replayed as a graph. */
+lyre_status engine_run(const engine *e, cudnnHandle_t handle, void *const *pointers,
+                       void *workspace, lyre_error *error)
+{
+    int64_t uids[MOST_TENSORS];
+    void *real[MOST_TENSORS];
+    int count = 0;
+    for (int uid = 1; uid <= e->pattern.tensor_count; uid++) {
+        if (e->pattern.tensors[uid - 1].kind != TENSOR_VIRTUAL) {
+            uids[count] = uid;
+            real[count++] = pointers[uid];
+        }
+    }
+    descriptors d = {0};
+    descriptor pack = create(&d, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    set(&d, pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, uids);
+    set(&d, pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count,
+        (const void *)real);
+    set(&d, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
+        (const void *)&workspace);
+    finalize(&d, pack);
+    lyre_status status =
+        d.status ? fail(error, LYRE_ERROR_DEVICE, "cuDNN refuses the buffers: %s", d.reason)
+                 : CUDNN(cudnnBackendExecute, handle, e->plan, pack);
+    destroy_since(&d, 0);
+    return status;
+}

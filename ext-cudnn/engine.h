@@ -1,0 +1,43 @@
+/* Execution plans, one for each pattern and device. */
+#ifndef LYRE_CUDNN_ENGINE_H
+#define LYRE_CUDNN_ENGINE_H
+
+#include "pattern.h"
+
+typedef struct engine {
+    struct engine *next;
+    pattern pattern;
+    int users;
+    bool tuned;
+
+    descriptor plan; /* NULL if there is none, and then `name` says why */
+    int64_t index;   /* cuDNN's number for the engine */
+    int64_t workspace;
+    char name[240];
+} engine;
+
+/* Finds the pattern's engine, or if `may_build`, chooses one. It stays valid until the next call,
+ * or while it has users. NULL if it is not there, or memory has run out. */
+engine *engine_for(const lyre_compiler *compiler, const pattern *pattern, bool may_build);
+
+/* `pointers` are by UID, from 1. */
+lyre_status engine_run(const engine *e, cudnnHandle_t handle, void *const *pointers,
+                       void *workspace, lyre_error *error);
+
+void engines_free(planner *planner);
+
+/* ---- tune.c --------------------------------------------------------------------------------- */
+
+/* The engine's time on made-up data, or infinity if it fails. */
+double time_engine(const gpu *gpu, const engine *e);
+
+/* A winner is known by its place among the heuristic's results, which the key's versions pin down,
+ * and checked by its engine's number. */
+typedef struct winner {
+    int64_t place, index;
+} winner;
+
+bool winner_load(const gpu *gpu, const pattern *pattern, winner *found);
+void winner_save(const gpu *gpu, const pattern *pattern, winner winner);
+
+#endif

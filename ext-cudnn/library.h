@@ -1,0 +1,85 @@
+/* cuDNN's backend API, and what this extension keeps for each device. */
+#ifndef LYRE_CUDNN_LIBRARY_H
+#define LYRE_CUDNN_LIBRARY_H
+
+#include "provider.h"
+
+#include <cudnn_graph.h>
+
+#define EACH_CUDNN_FUNCTION(X)       \
+    X(cudnnBackendCreateDescriptor)  \
+    X(cudnnBackendDestroyDescriptor) \
+    X(cudnnBackendExecute)           \
+    X(cudnnBackendFinalize)          \
+    X(cudnnBackendGetAttribute)      \
+    X(cudnnBackendSetAttribute)      \
+    X(cudnnCreate)                   \
+    X(cudnnDestroy)                  \
+    X(cudnnGetErrorString)           \
+    X(cudnnGetLastErrorString)       \
+    X(cudnnGetVersion)               \
+    X(cudnnSetStream)
+
+typedef struct cudnn_functions {
+    EACH_CUDNN_FUNCTION(DECLARE_FUNCTION)
+} cudnn_functions;
+
+extern cudnn_functions cudnn;
+
+/* Newer than the oldest headers that Lyre builds with; each is used only if the library has it. */
+#define SINCE_DEVICE_PROPERTIES 90800
+#define DEVICEPROP_DESCRIPTOR ((cudnnBackendDescriptorType_t)38)
+#define ATTR_DEVICEPROP_JSON ((cudnnBackendAttributeName_t)2702)
+#define ATTR_ENGINEHEUR_DEVICEPROP ((cudnnBackendAttributeName_t)204)
+#define ATTR_EXECUTION_PLAN_DEVICEPROP ((cudnnBackendAttributeName_t)407)
+
+#define SINCE_ATTENTION_OPERATION 91301
+#define SDPA_DESCRIPTOR ((cudnnBackendDescriptorType_t)41)
+#define ATTR_SDPA_Q ((cudnnBackendAttributeName_t)2800)
+#define ATTR_SDPA_K ((cudnnBackendAttributeName_t)2801)
+#define ATTR_SDPA_V ((cudnnBackendAttributeName_t)2802)
+#define ATTR_SDPA_O ((cudnnBackendAttributeName_t)2803)
+#define ATTR_SDPA_SCALE ((cudnnBackendAttributeName_t)2805)
+
+typedef cudnnBackendDescriptor_t descriptor;
+
+/* A device's `guest`. The model's compile lock guards it. */
+typedef struct planner {
+    cudnnHandle_t handle;
+    descriptor properties;  /* in its place, where there is no GPU */
+    struct engine *engines; /* the most recently used first */
+} planner;
+
+/* Descriptors that are made and destroyed together. After the first failure the functions below do
+ * nothing, so a whole graph can be written out before `status` is looked at. */
+typedef struct descriptors {
+    cudnnStatus_t status;
+    char reason[200];
+    size_t count;
+    descriptor all[256];
+} descriptors;
+
+descriptor create(descriptors *d, cudnnBackendDescriptorType_t type);
+void set(descriptors *d, descriptor target, cudnnBackendAttributeName_t name,
+         cudnnBackendAttributeType_t type, int64_t count, const void *values);
+
+/* Returns how many it wrote. */
+int64_t get(descriptors *d, descriptor source, cudnnBackendAttributeName_t name,
+            cudnnBackendAttributeType_t type, int64_t room, void *values);
+descriptor finalize(descriptors *d, descriptor target);
+
+/* Destroys those made after the first `kept`, and forgets the failure. */
+void destroy_since(descriptors *d, size_t kept);
+
+static inline void set_descriptor(descriptors *d, descriptor target,
+                                  cudnnBackendAttributeName_t name, descriptor value)
+{
+    set(d, target, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&value);
+}
+
+lyre_status cudnn_status(cudnnStatus_t status, const char *call, lyre_error *error);
+
+/* Calls cuDNN, and gives a lyre_status. It needs `error` in scope. */
+#define CUDNN(function, ...) cudnn_status(cudnn.function(__VA_ARGS__), #function, error)
+
+#endif

@@ -1,0 +1,194 @@
+/* Writing a pattern, checking it, and turning it into descriptors. */
+#include "pattern.h"
+
+static tensor tensor_of(tensor_kind kind, const view *v)
+{
+    tensor t = {kind, v->dtype, v->rank, kind == TENSOR_REAL ? alignment_of(v) : 16, {0}, {0}};
+    for (int axis = 0; axis < v->rank; axis++) {
+        t.shape[axis] = v->shape[axis];
+        t.strides[axis] = v->strides[axis];
+    }
+    return t;
+}
+
+int add_tensor(pattern *p, tensor_kind kind, const view *v)
+{
+    p->tensors[p->tensor_count] = tensor_of(kind, v);
+    return ++p->tensor_count;
+}
+
+int add_operation(pattern *p, operation_kind kind, int mode, int first, int second,
+                  const view *like)
+{
+    view result = *like;
+    result.dtype = LYRE_F32;
+    int uid = add_tensor(p, TENSOR_VIRTUAL, &result);
+    p->operations[p->operation_count++] = (operation){kind, mode, {first, second}, uid};
+    return uid;
+}
+
+void make_output(pattern *p, int uid, const view *v)
+{
+    p->tensors[uid - 1] = tensor_of(TENSOR_REAL, v);
+}
+
+static bool is_read(const pattern *p, int uid)
+{
+    for (const operation *op = p->operations; op < p->operations + p->operation_count; op++)
+        for (size_t i = 0; i < COUNT_OF(op->inputs); i++)
+            if (op->inputs[i] == uid)
+                return true;
+    return false;
+}
+
+static bool broadcasts_to(const tensor *t, const tensor *result)
+{
+    for (int axis = 0; axis < result->rank; axis++)
+        if (t->rank != result->rank ||
+            (t->shape[axis] != 1 && t->shape[axis] != result->shape[axis]))
+            return false;
+    return true;
+}
+
+const char *pattern_fault(const pattern *p)
+{
+    for (const operation *op = p->operations; op < p->operations + p->operation_count; op++) {
+        const tensor *result = &p->tensors[op->output - 1];
+        if (result->kind != TENSOR_REAL && !is_read(p, op->output))
+            return "a final result is virtual";
+        if (op->kind == OPERATION_POINTWISE && op->inputs[1] &&
+            !broadcasts_to(&p->tensors[op->inputs[1] - 1], result))
+            return "a bias or residual has the wrong length";
+        for (const operation *other = p->operations; other < op; other++)
+            if (other->output == op->output)
+                return "two results have one UID";
+    }
+    return NULL;
+}
+
+static descriptor build_tensor(descriptors *d, const tensor *t, int64_t uid)
+{
+    cudnnDataType_t type = t->dtype == LYRE_F32   ? CUDNN_DATA_FLOAT
+                           : t->dtype == LYRE_F16 ? CUDNN_DATA_HALF
+                                                  : CUDNN_DATA_BFLOAT16;
+    descriptor made = create(d, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+    set(d, made, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type);
+    set(d, made, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, t->rank, t->shape);
+    set(d, made, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, t->rank, t->strides);
+    set(d, made, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &uid);
+    set(d, made, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &(int64_t){t->alignment});
+    set(d, made, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1,
+        &(bool){t->kind == TENSOR_VIRTUAL});
+    set(d, made, CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, 1,
+        &(bool){t->kind == TENSOR_BY_VALUE});
+    return finalize(d, made);
+}
+
+static const cudnnDataType_t compute_type = CUDNN_DATA_FLOAT;
+
+static descriptor build_convolution(descriptors *d, const pattern *p, const operation *op)
+{
+    int64_t count = p->tensors[op->output - 1].rank - 2;
+    int64_t numbers[4][LYRE_MAX_SPATIAL] = {0};
+    for (int axis = 0; axis < count; axis++) {
+        numbers[0][axis] = p->windows[axis].stride;
+        numbers[1][axis] = p->windows[axis].dilation;
+        numbers[2][axis] = p->windows[axis].pad_before;
+        numbers[3][axis] = p->windows[axis].pad_after;
+    }
+    descriptor made = create(d, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &compute_type);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1,
+        &(cudnnConvolutionMode_t){CUDNN_CROSS_CORRELATION});
+    set(d, made, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &count);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, count, numbers[0]);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, count, numbers[1]);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, count, numbers[2]);
+    set(d, made, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, count, numbers[3]);
+    return finalize(d, made);
+}
+
+/* The descriptor of an operation's settings. */
+static descriptor build_settings(descriptors *d, const pattern *p, const operation *op)
+{
+    descriptor made = NULL;
+    if (op->kind == OPERATION_CONVOLUTION)
+        return build_convolution(d, p, op);
+    if (op->kind == OPERATION_POINTWISE) {
+        made = create(d, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+        set(d, made, CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &op->mode);
+        set(d, made, CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, 1, &compute_type);
+    } else if (op->kind == OPERATION_REDUCTION) {
+        made = create(d, CUDNN_BACKEND_REDUCTION_DESCRIPTOR);
+        set(d, made, CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1,
+            &op->mode);
+        set(d, made, CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &compute_type);
+    } else {
+        made = create(d, CUDNN_BACKEND_MATMUL_DESCRIPTOR);
+        set(d, made, CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &compute_type);
+    }
+    return finalize(d, made);
+}
+
+static descriptor build_operation(descriptors *d, const pattern *p, const operation *op,
+                                  const descriptor *tensors)
+{
+    static const struct {
+        cudnnBackendDescriptorType_t type;
+        cudnnBackendAttributeName_t output, inputs[4], settings;
+    } kinds[] = {[OPERATION_CONVOLUTION] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                                            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+                                            {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W},
+                                            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC},
+                 [OPERATION_POINTWISE] = {CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
+                                          CUDNN_ATTR_OPERATION_POINTWISE_YDESC,
+                                          {CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
+                                           CUDNN_ATTR_OPERATION_POINTWISE_BDESC},
+                                          CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR},
+                 [OPERATION_MATMUL] = {CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
+                                       CUDNN_ATTR_OPERATION_MATMUL_CDESC,
+                                       {CUDNN_ATTR_OPERATION_MATMUL_ADESC,
+                                        CUDNN_ATTR_OPERATION_MATMUL_BDESC},
+                                       CUDNN_ATTR_OPERATION_MATMUL_DESC},
+                 [OPERATION_REDUCTION] = {CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
+                                          CUDNN_ATTR_OPERATION_REDUCTION_YDESC,
+                                          {CUDNN_ATTR_OPERATION_REDUCTION_XDESC},
+                                          CUDNN_ATTR_OPERATION_REDUCTION_DESC},
+                 [OPERATION_ATTENTION] = {SDPA_DESCRIPTOR,
+                                          ATTR_SDPA_O,
+                                          {ATTR_SDPA_Q, ATTR_SDPA_K, ATTR_SDPA_V, ATTR_SDPA_SCALE},
+                                          0}};
+
+    descriptor made = create(d, kinds[op->kind].type);
+    set_descriptor(d, made, kinds[op->kind].output, tensors[op->output - 1]);
+    for (size_t i = 0; i < COUNT_OF(op->inputs) && op->inputs[i]; i++)
+        set_descriptor(d, made, kinds[op->kind].inputs[i], tensors[op->inputs[i] - 1]);
+    if (kinds[op->kind].settings)
+        set_descriptor(d, made, kinds[op->kind].settings, build_settings(d, p, op));
+    if (op->kind == OPERATION_CONVOLUTION) {
+        set(d, made, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1,
+            &(float){1});
+        set(d, made, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 1,
+            &(float){0});
+    }
+    return finalize(d, made);
+}
+
+descriptor pattern_build(const pattern *p, cudnnHandle_t handle, descriptors *d)
+{
+    descriptor tensors[MOST_TENSORS] = {0};
+    descriptor operations[MOST_OPERATIONS] = {0};
+    for (int i = 0; i < p->tensor_count; i++)
+        tensors[i] = build_tensor(d, &p->tensors[i], i + 1);
+    for (int i = 0; i < p->operation_count; i++)
+        operations[i] = build_operation(d, p, &p->operations[i], tensors);
+
+    descriptor graph = create(d, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    set(d, graph, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, p->operation_count,
+        (const void *)operations);
+    if (handle) /* newer versions do without, but the older ones that Lyre supports do not */
+        set(d, graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1,
+            (const void *)&handle);
+    return finalize(d, graph);
+}
