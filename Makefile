@@ -4,6 +4,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 VENV := .venv/bin
+PYTHON ?= python3
 
 # A newer compiler's new warning must not stop a user's build; `make test` and CI pass -Werror.
 WERROR ?=
@@ -14,7 +15,7 @@ SYSTEM_LIBS := -pthread -lm -ldl
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo test lint format models bench release-check clean help
+.PHONY: all demo test lint format models bench release-check gpu-check clean help
 
 include core/build.mk
 include tools/cli/build.mk
@@ -70,6 +71,9 @@ release-check: test lint models ## the slow checks: real models, more seeds, mor
 	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests
 	@+$(WITH_ADDRESS_SANITIZER) all
 	LYRE_BUILD=$(BUILD)/address $(VENV)/pytest -q
+
+gpu-check: ## all that needs a real GPU; PARTS=... runs only some, and PARTS=--simulated rehearses
+	$(PYTHON) tools/gpu_check/check.py $(PARTS)
 
 clean: ## remove what was built
 	rm -rf $(BUILD)

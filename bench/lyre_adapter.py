@@ -13,7 +13,7 @@ from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from workload import BenchError, Tensors, Workload
 
-LIBRARY = Path(__file__).resolve().parents[1] / "build" / "lib" / "liblyre.so"
+LIBRARY = Path(__file__).resolve().parents[1] / os.environ.get("LYRE_BUILD", "build") / "lib/liblyre.so"
 MAX_RANK = 8
 
 
@@ -43,6 +43,10 @@ class SessionOptions(Structure):
         ("strict", c_bool),
         ("profile", c_bool),
         ("stream", c_void_p),
+        ("memory_limit", c_size_t),
+        ("step_by_step", c_bool),
+        ("tune", c_bool),
+        ("plan_for", c_int),
     )
 
 
@@ -69,6 +73,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
         POINTER(Error),
     ),
     "lyre_session_set_input": (c_int, c_void_p, c_char_p, POINTER(Tensor), POINTER(Error)),
+    "lyre_session_set_output": (c_int, c_void_p, c_char_p, POINTER(Tensor), POINTER(Error)),
+    "lyre_session_prepare": (c_int, c_void_p, POINTER(Error)),
     "lyre_session_run": (c_int, c_void_p, POINTER(Error)),
     "lyre_session_get_output": (c_int, c_void_p, c_char_p, POINTER(Tensor), POINTER(Error)),
     "lyre_session_describe": (POINTER(SessionInfo), c_void_p),

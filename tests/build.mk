@@ -18,7 +18,24 @@ $(BUILD)/tests/runtime/test_allocation: WRAPPED := malloc calloc realloc aligned
 	posix_memalign mmap
 
 .PHONY: c-tests $(TEST_PROGRAMS:%=%.run)
-c-tests: $(TEST_PROGRAMS:%=%.run)
+c-tests: $(filter-out $(BUILD)/tests/cuda/%,$(TEST_PROGRAMS:%=%.run))
+
+# The GPU backends, on the simulator.
+ON_SIMULATOR = LYRE_EXTENSION_PATH=$(BUILD)/lib LYRE_CUDA_PATH=$(BUILD)/gpusim LYRE_CUDNN_DEPTHWISE=1
+GPU_SEEDS ?= 18
+.PHONY: gpu-tests gpu-tests-sessions gpu-tests-cuda gpu-tests-cudnn
+ifdef CUDNN_EXTENSION
+gpu-tests: gpu-tests-sessions gpu-tests-cuda gpu-tests-cudnn
+else
+gpu-tests:
+	@echo "note: the GPU backends are not tested, since they cannot be built here" >&2
+endif
+
+gpu-tests-sessions: $(BUILD)/tests/cuda/test_sessions all gpusim
+	$(ON_SIMULATOR) $<
+
+gpu-tests-cuda gpu-tests-cudnn: gpu-tests-%: $(BUILD)/tests/runtime/test_differential all gpusim
+	$(ON_SIMULATOR) LYRE_TEST_BACKENDS=$* LYRE_TEST_SEEDS=$(GPU_SEEDS) $<
 
 $(TEST_PROGRAMS:%=%.run): %.run: %
 	$<

@@ -1,6 +1,6 @@
 # The GPU simulator: stand-ins for the driver, cuBLASLt and cuDNN. See docs/simulator.md.
 
-CUDA_HOME ?= /usr/local/cuda
+CUDA_HOME ?= $(CUDA_ROOT)
 GPUSIM := tests/gpusim
 GPUSIM_OUT := $(BUILD)/gpusim
 GPUSIM_OBJ := $(BUILD)/obj/$(GPUSIM)

@@ -1,0 +1,214 @@
+/* Sessions on a GPU, real or simulated: graphs, device buffers, streams, threads and limits. The
+ * checks that count calls or plant failures need the simulator, and are passed over without it. */
+#include "runtime/loader.h"
+#include "support/testing.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <pthread.h>
+
+enum {
+    PIXELS = 28 * 28,
+    CLASSES = 10,
+    IMAGES = 8
+};
+
+static const char *const backends[] = {"cuda", "cudnn"};
+static float pixels[IMAGES * PIXELS];
+static float expected[IMAGES * CLASSES]; /* from the CPU */
+
+static void *driver(const char *name)
+{
+    return dlsym(dlopen(loaded_library(LYRE_LIBRARY_DRIVER), RTLD_LAZY), name);
+}
+
+#define DRIVER(name, types, ...) assert_int_equal(((int(*) types)driver(name))(__VA_ARGS__), 0)
+
+static long calls(const char *name)
+{
+    return ((long (*)(const char *))driver("gpusim_calls"))(name);
+}
+
+static void plant(const char *failure)
+{
+    ((void (*)(const char *))driver("gpusim_fail"))(failure);
+}
+
+static lyre_tensor images(int64_t first, int64_t count)
+{
+    return (lyre_tensor){.dtype = LYRE_F32, .rank = 4, .shape = {count, 1, 28, 28}, .data = pixels + first * PIXELS};
+}
+
+static bool is_expected(const float *found, int64_t first, int64_t count)
+{
+    bool same = true;
+    for (int64_t i = 0; i < count * CLASSES; i++)
+        same &= fabsf(found[i] - expected[first * CLASSES + i]) < 1e-4F;
+    return same;
+}
+
+static bool classifies(lyre_session *session, int64_t first, int64_t count, lyre_error *error)
+{
+    lyre_tensor input = images(first, count);
+    lyre_tensor output;
+    return !lyre_session_set_input(session, "image", &input, error) && !lyre_session_run(session, error) &&
+           !lyre_session_get_output(session, "probabilities", &output, error) && is_expected(output.data, first, count);
+}
+
+static lyre_model *load_demo(void)
+{
+    lyre_model *model;
+    fill_randomly(&(rng){0}, pixels, COUNT_OF(pixels));
+    assert_ok(lyre_model_load(DEMO_MODEL, &model, test_error));
+    lyre_session *cpu = open_session(model, "cpu", 1);
+    lyre_tensor all = images(0, IMAGES);
+    assert_ok(lyre_session_set_input(cpu, "image", &all, test_error));
+    memcpy(expected, run_for_output(model, cpu).data, sizeof expected);
+    lyre_session_free(cpu);
+    return model;
+}
+
+/* The session holds the only reference to its model. */
+static lyre_session *open_demo(lyre_session_options options)
+{
+    lyre_model *model = load_demo();
+    lyre_session *session;
+    options.size = sizeof options;
+    options.strict = true;
+    assert_ok(lyre_session_create(model, &options, &session, test_error));
+    lyre_model_free(model);
+    return session;
+}
+
+TEST(a_steady_run_is_one_graph_and_its_copies)
+{
+    for (size_t i = 0; i < COUNT_OF(backends); i++) {
+        lyre_session *session = open_demo((lyre_session_options){.backend = backends[i]});
+        for (int run = 0; run < 4; run++)
+            assert_true(classifies(session, run, 2, test_error));
+        if (driver("gpusim_calls")) {
+            static const char *const once[] = {"cuMemcpyHtoDAsync", "cuGraphLaunch", "cuMemcpyDtoHAsync", "cuStreamSynchronize"};
+            static const char *const queries[] = {"cuCtxPushCurrent", "cuCtxPopCurrent", "cuPointerGetAttribute"};
+            long before[COUNT_OF(once)];
+            long others = -calls(NULL);
+            for (size_t j = 0; j < COUNT_OF(once); j++)
+                before[j] = calls(once[j]);
+            for (size_t j = 0; j < COUNT_OF(queries); j++)
+                others += calls(queries[j]);
+            assert_true(classifies(session, 5, 2, test_error));
+            for (size_t j = 0; j < COUNT_OF(once); j++)
+                assert_int_equal(calls(once[j]) - before[j], 1);
+            for (size_t j = 0; j < COUNT_OF(queries); j++)
+                others -= calls(queries[j]);
+            assert_int_equal(others + calls(NULL), COUNT_OF(once));
+        }
+        lyre_session_free(session);
+        assert_true(!driver("gpusim_live") || ((long (*)(void))driver("gpusim_live"))() == 0);
+    }
+}
+
+TEST(a_growing_arena_never_replays_a_stale_graph)
+{
+    static const int counts[] = {1, 1, 1, 3, 3, 1, 1, 8, 3, 3, 1, 8, 8};
+    lyre_session *session = open_demo((lyre_session_options){.backend = "cudnn"});
+    for (size_t run = 0; run < COUNT_OF(counts); run++)
+        assert_true(classifies(session, (int64_t)run % (IMAGES + 1 - counts[run]), counts[run], test_error));
+    lyre_session_free(session);
+}
+
+static void run_on_device(lyre_session *session, void *stream, char *memory, int64_t image)
+{
+    lyre_tensor input = images(image, 1);
+    lyre_tensor output = {.dtype = LYRE_F32, .bytes = 64, .data = memory + 4096, .memory = LYRE_MEMORY_DEVICE};
+    DRIVER("cuMemcpyHtoDAsync_v2", (void *, void *, size_t, void *), memory, input.data, PIXELS * sizeof(float), stream);
+    input.data = memory;
+    input.memory = LYRE_MEMORY_DEVICE;
+    assert_ok(lyre_session_set_input(session, "image", &input, test_error));
+    assert_ok(lyre_session_set_output(session, "probabilities", &output, test_error));
+    assert_ok(lyre_session_enqueue(session, test_error));
+    float scores[CLASSES];
+    DRIVER("cuMemcpyDtoHAsync_v2", (void *, void *, size_t, void *), scores, output.data, sizeof scores, stream);
+    DRIVER("cuStreamSynchronize", (void *), stream);
+    assert_true(is_expected(scores, image, 1));
+}
+
+TEST(the_callers_stream_and_buffers_can_be_used_and_rebound)
+{
+    lyre_session *anchor = open_demo((lyre_session_options){.backend = "cuda"});
+    void *context;
+    void *stream;
+    char *memory;
+    DRIVER("cuDevicePrimaryCtxRetain", (void **, int), &context, 0);
+    DRIVER("cuCtxPushCurrent_v2", (void *), context);
+    DRIVER("cuStreamCreate", (void **, unsigned), &stream, 1);
+    DRIVER("cuMemAlloc_v2", (char **, size_t), &memory, 2L * 8192);
+    lyre_session *session = open_demo((lyre_session_options){.backend = "cudnn", .stream = stream});
+    for (int run = 0; run < 12; run++)
+        run_on_device(session, stream, memory + run / 3 % 2 * 8192L, run % IMAGES);
+    lyre_session_free(session);
+    DRIVER("cuMemFree_v2", (void *), memory);
+    DRIVER("cuStreamDestroy_v2", (void *), stream);
+    DRIVER("cuCtxPopCurrent_v2", (void **), &context);
+    DRIVER("cuDevicePrimaryCtxRelease_v2", (int), 0);
+    lyre_session_free(anchor);
+}
+
+/* Returns NULL if every result was right. */
+static void *serve(void *model)
+{
+    lyre_session_options options = {.size = sizeof options, .backend = "cudnn"};
+    lyre_session *session;
+    lyre_error error = {0};
+    bool right = !lyre_session_create(model, &options, &session, &error);
+    for (int run = 0; right && run < 24; run++)
+        right = classifies(session, run % 4, 1 + run % 3, &error);
+    lyre_session_free(session);
+    if (!right)
+        print_error("%s\n", error.message);
+    return right ? NULL : model;
+}
+
+TEST(two_threads_capture_and_replay_at_once)
+{
+    lyre_model *model = load_demo();
+    pthread_t threads[2];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, serve, model), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *failure;
+        pthread_join(threads[i], &failure);
+        assert_true(!failure);
+    }
+    lyre_model_free(model);
+}
+
+TEST(the_memory_limit_refuses_only_what_is_too_large)
+{
+    lyre_session *session = open_demo((lyre_session_options){.backend = "cuda", .memory_limit = 40 << 20});
+    lyre_tensor many = images(0, 4000);
+    assert_ok(lyre_session_set_input(session, "image", &many, test_error));
+    assert_fails(lyre_session_prepare(session, test_error), LYRE_ERROR_MEMORY, "and the limit is 41943040");
+    assert_true(classifies(session, 0, 1, test_error));
+    lyre_session_free(session);
+}
+
+TEST(running_out_of_memory_or_failing_to_capture_leaves_the_session_usable)
+{
+    lyre_session *session = open_demo((lyre_session_options){.backend = "cudnn"});
+    if (driver("gpusim_fail")) {
+        plant("cuMemAlloc:3:2");
+        assert_true(!classifies(session, 0, 1, test_error));
+        assert_fails(test_error->status, LYRE_ERROR_MEMORY, "out of GPU memory");
+        plant("cuGraphInstantiateWithFlags:0:999");
+    }
+    for (int run = 0; run < 3; run++)
+        assert_true(classifies(session, run, 1, test_error));
+    if (driver("gpusim_fail"))
+        plant(NULL);
+    lyre_session_free(session);
+}
+
+RUN_TESTS(cmocka_unit_test(a_steady_run_is_one_graph_and_its_copies), cmocka_unit_test(a_growing_arena_never_replays_a_stale_graph),
+          cmocka_unit_test(the_callers_stream_and_buffers_can_be_used_and_rebound), cmocka_unit_test(two_threads_capture_and_replay_at_once),
+          cmocka_unit_test(the_memory_limit_refuses_only_what_is_too_large),
+          cmocka_unit_test(running_out_of_memory_or_failing_to_capture_leaves_the_session_usable))

@@ -1,0 +1,176 @@
+"""Everything that only a real GPU can show, in one report. `make gpu-check` runs this.
+
+It needs a compiler, the CUDA toolkit, cuDNN, and PyTorch with torchvision, transformers and onnx.
+It goes on past failures.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build/gpu-check"
+LYRE = BUILD / "bin/lyre"
+MODELS = BUILD / "models"
+SMALL_MODELS = ["small_network", "small_bert"]
+LARGE_MODELS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "bert"]
+BACKENDS = ["cuda", "cudnn"]
+TEST_PROGRAMS = ["tests/runtime/test_differential", "tests/cuda/test_sessions"]
+
+# Relative L2 error against PyTorch in fp32 on the CPU.
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
+
+
+@dataclass
+class Command:
+    words: list[str | Path]
+    variables: dict[str, str]
+    title: str
+
+
+def command(title: str, *words: str | Path, **variables: str) -> Command:
+    return Command(list(words), variables, title)
+
+
+def execute(command: Command) -> tuple[bool, str]:
+    start = time.monotonic()
+    try:
+        result = subprocess.run(
+            command.words,
+            env=os.environ | command.variables,
+            cwd=ROOT,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=400,
+            check=False,
+        )
+        passed, output = result.returncode == 0, result.stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        passed, output = False, f"{error}\n"
+    verdict = "passed" if passed else "FAILED"
+    return passed, f"## {command.title}: {verdict} in {time.monotonic() - start:.0f} s\n{output}"
+
+
+class Check:
+    def __init__(self, simulated: bool, kernels: bool) -> None:
+        self.simulated, self.kernels = simulated, kernels
+        self.models = SMALL_MODELS if simulated else SMALL_MODELS + LARGE_MODELS
+
+    def capability(self) -> str:
+        if self.simulated or not shutil.which("nvidia-smi"):
+            return "90"
+        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+        found = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+        return " ".join(sorted(set(found.replace(".", "").split()), key=int))
+
+    def build(self) -> list[Command]:
+        targets = ["all", *(str(BUILD / program) for program in TEST_PROGRAMS)]
+        settings = [f"BUILD={BUILD}", f"CUDA_ARCHS={self.capability()}", "CMOCKA="]
+        make = ["make", "-s", f"-j{os.cpu_count()}", *settings, *targets, *["gpusim"] * self.simulated]
+        script = Path(__file__).with_name("networks.py")
+        return [command("build", *make)] + [
+            command(f"export {name}", sys.executable, script, name, MODELS / name, CUDA_VISIBLE_DEVICES="")
+            for name in self.models
+            if not (MODELS / name / "model.onnx").exists()
+        ]
+
+    def doctor(self) -> list[Command]:
+        return [command("doctor", LYRE, "doctor", "--backend", "cudnn")]
+
+    def differential(self) -> list[Command]:
+        seeds = "6" if self.simulated else "36"
+        differential, sessions = (BUILD / program for program in TEST_PROGRAMS)
+        return [
+            command(f"differential, {name}", differential, LYRE_TEST_BACKENDS=name, LYRE_TEST_SEEDS=seeds, LYRE_CUDNN_DEPTHWISE="1")
+            for name in BACKENDS
+        ] + [command("sessions", sessions)]
+
+    def cases(self, precision: str, names: list[str]) -> list[Path]:
+        """Folders that link to the models, each with the precision's tolerance."""
+        folders = [MODELS / precision / name for name in names]
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            (folder / "data.json").write_text(json.dumps({"relative_l2": TOLERANCES[precision]}))
+            for part in (MODELS / folder.name).glob("*"):
+                (folder / part.name).symlink_to(part)
+        return folders
+
+    def whole_models(self) -> list[Command]:
+        return [
+            command(f"models, {backend} {precision}", LYRE, "verify", *self.cases(precision, self.models),
+                    "--backend", backend, "--precision", precision, "--strict")
+            for precision in TOLERANCES
+            for backend in BACKENDS
+        ]
+
+    def sanitizer(self) -> list[Command]:
+        if self.simulated or not shutil.which("compute-sanitizer"):
+            return []
+        cases = [MODELS / "fp16" / name for name in SMALL_MODELS]
+        if not all(case.exists() for case in cases):
+            self.cases("fp16", SMALL_MODELS)
+        verify: list[str | Path] = [LYRE, "verify", *cases, "--backend", "cuda", "--precision", "fp16"]
+        # Asking the driver whether memory is pinned is answered with an error code, by design.
+        flags = ["--error-exitcode", "1", "--report-api-errors", "no", "--kernel-name-exclude", "kns=nvjet"]
+        return [
+            command(f"compute-sanitizer, {tool}", "compute-sanitizer", "--tool", tool, *flags, *verify)
+            for tool in ("memcheck", "racecheck", "synccheck")
+        ]
+
+    def benchmark(self) -> list[Command]:
+        if self.simulated:
+            return []
+        script = Path(__file__).with_name("timing.py")
+        words = [sys.executable, str(script), str(MODELS), *["--kernels"] * self.kernels]
+        return [command("benchmark", *words, PYTHONPATH=str(ROOT / "bench"), LYRE_BUILD=str(BUILD))]
+
+
+# The parts of a stage run at once.
+STAGES: list[dict[str, Callable[[Check], list[Command]]]] = [
+    {"build": Check.build},
+    {"doctor": Check.doctor, "differential": Check.differential, "models": Check.whole_models, "sanitizer": Check.sanitizer},
+    {"benchmark": Check.benchmark},
+]
+
+
+def main() -> int:
+    names = [name for stage in STAGES for name in stage]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {' '.join(names)}")
+    parser.add_argument("--simulated", action="store_true", help="rehearse on the simulator")
+    parser.add_argument("--kernels", action="store_true", help="list the slowest kernels")
+    options = parser.parse_args()
+    if not set(options.parts) <= set(names):
+        parser.error(f"expected parts among: {' '.join(names)}")
+
+    os.environ |= {"LYRE_EXTENSION_PATH": str(BUILD / "lib"), "LYRE_CACHE_PATH": str(BUILD / "cache")}
+    if options.simulated:
+        os.environ["LYRE_CUDA_PATH"] = str(BUILD / "gpusim")
+    check = Check(options.simulated, options.kernels)
+    wanted = {"build", *(options.parts or names)}
+    outcomes = []
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with (BUILD / "report.txt").open("w") as report, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for stage in STAGES:
+            commands = [each for name, part in stage.items() if name in wanted for each in part(check)]
+            for passed, text in pool.map(execute, commands):
+                outcomes.append(passed)
+                for file in (sys.stdout, report):
+                    print(text, file=file, flush=True)
+        summary = f"{sum(outcomes)} passed, {outcomes.count(False)} failed, on {'the simulator' if options.simulated else 'a GPU'}"
+        print(summary, file=report)
+    print(f"{summary}; the report is {report.name}")
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
