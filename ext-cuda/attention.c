@@ -39,7 +39,7 @@ static lyre_status prepare(const preparation *p)
                                    .y = array_of(node->outputs, 1),
                                    .scale = (float)node->attributes->attention.scale,
                                    .zero_nan = node->attributes->attention.zero_nan};
-    a->params.blocks.rank = blocks.rank; /* the kernel reads the first two places, even if they are 0 */
+
     *p->kernel = (lyre_kernel){.name = "tiled", .run = run, .state = a};
     bool packed = is_packed(&inputs[0]) && is_packed(&inputs[1]) && is_packed(&inputs[2]);
     TRY(kernel_find(p, "attention", packed, a->params.blocks.count, &a->launcher));

@@ -8,6 +8,20 @@ static bool fits_float(lyre_dtype dtype)
     return dtype == LYRE_BOOL || is_float(dtype);
 }
 
+/* An int64 may be loaded, if only to be cast to float32 or bool at once. */
+static bool runs_in_floats(lyre_program program, int index)
+{
+    const lyre_instruction *at = &program.code[index];
+    if (at->op == LYRE_MAP_INPUT && at->dtype == LYRE_I64)
+        return index < program.length - 1;
+    for (int arg = 0; arg < lyre_map_arity(at->op); arg++)
+        if (program.code[at->args[arg]].dtype == LYRE_I64 &&
+            (at->op != LYRE_MAP_CAST || (at->dtype != LYRE_F32 && at->dtype != LYRE_BOOL)))
+            return false;
+    return fits_float(at->dtype) &&
+           (at->dtype != LYRE_BOOL || at->op < LYRE_MAP_ADD || at->op >= LYRE_MAP_MIN);
+}
+
 typedef struct assembler {
     lyre_program program;
     source
@@ -62,8 +76,7 @@ static bool assemble(lyre_program program, map_params *params)
     for (int i = 0; i < program.length; i++) {
         const lyre_instruction *at = &program.code[i];
         int arity = lyre_map_arity(at->op);
-        if (!fits_float(at->dtype) ||
-            (at->dtype == LYRE_BOOL && at->op >= LYRE_MAP_ADD && at->op < LYRE_MAP_MIN))
+        if (!runs_in_floats(program, i))
             return false;
         if (!arity)
             a.homes[i] = leaf_source(at);
@@ -82,15 +95,26 @@ static bool assemble(lyre_program program, map_params *params)
     return true;
 }
 
-/* The kernel for a program of one step on input 0, if there is one. */
-static const char *special_kernel(const map_params *params, bool packed)
+static bool is_with_constant(const float_step *step, lyre_map_op op)
+{
+    return step->op == op && step->args[1].kind == FROM_CONSTANT;
+}
+
+/* The kernel for a program that is one function of input 0, if there is one. */
+static const char *unary_kernel(const map_params *params, bool packed)
 {
     const float_step *step = params->steps;
-    if (params->length != 1 || step->args->kind != FROM_INPUT || step->args->index != 0)
+    if (step->args->kind != FROM_INPUT || step->args->index != 0 ||
+        !is_float(params->inputs->dtype) || (packed && !params->inputs->strides[0]))
         return NULL;
-    if (step->op == LYRE_MAP_INPUT ||
-        (step->op == LYRE_MAP_CAST && step->dtype != LYRE_BOOL &&
-         (step->dtype == LYRE_F32 || step->dtype == params->output.dtype)))
+    if (params->length == 2 && packed && is_with_constant(step, LYRE_MAP_MAX) &&
+        is_with_constant(step + 1, LYRE_MAP_MIN))
+        return "map_clamp";
+    if (params->length != 1)
+        return NULL;
+    bool only_stores =
+        step->dtype == LYRE_F32 || (is_float(step->dtype) && step->dtype == params->output.dtype);
+    if (step->op == LYRE_MAP_INPUT || (step->op == LYRE_MAP_CAST && only_stores))
         return "map_copy";
     if (packed && (step->op == LYRE_MAP_GELU || step->op == LYRE_MAP_SILU))
         return step->op == LYRE_MAP_GELU ? "map_gelu" : "map_silu";
@@ -110,7 +134,8 @@ lyre_status map_prepare(const preparation *p, lyre_program program, const view *
     bool floats = assemble(program, params);
     bool packed = floats && is_packed(views);
     for (int i = 1; i <= count; i++)
-        packed &= is_packed(&views[i]) || stride_of(&views[i], 1) == 0;
+        packed &=
+            views[i].dtype != LYRE_I64 && (is_packed(&views[i]) || stride_of(&views[i], 1) == 0);
     int pack = packed ? PACK : 1;
     params->shape = extents_of(views, pack);
     params->output = array_of(views, pack);
@@ -122,11 +147,15 @@ lyre_status map_prepare(const preparation *p, lyre_program program, const view *
         memcpy(params->code, program.code, program.length * sizeof *program.code);
     }
 
-    const char *special = floats ? special_kernel(params, packed) : "map_exact";
-    made->name = special ? special : "map_floats";
+    const char *unary = floats ? unary_kernel(params, packed) : NULL;
+    if (unary && params->inputs->dtype == output->dtype) /* none of them makes a value larger */
+        params->saturates = false;
+    made->name = unary ? unary : floats ? "map_floats" : "map_exact";
     *job = made;
-    return kernel_find(p, made->name, packed, ceil_div(params->shape.count, BLOCK_THREADS),
-                       &made->launcher);
+    return kernel_find(
+        p, made->name, packed,
+        ceil_div(params->shape.count, unary ? UNARY_TURNS * BLOCK_THREADS : BLOCK_THREADS),
+        &made->launcher);
 }
 
 lyre_status copy_prepare(const preparation *p, const view *from, const view *to,

@@ -50,12 +50,18 @@ static lyre_status prepare(const preparation *p)
     memcpy(inner.shape, x->shape + x->rank - axes, axes * sizeof *x->shape);
     memcpy(inner.strides, x->strides + x->rank - axes, axes * sizeof *x->strides);
 
+    lyre_reduction kind = node->attributes->reduce.kind;
+    bool packed = node->op == LYRE_OP_REDUCE &&
+                  (kind == LYRE_REDUCE_SUM || kind == LYRE_REDUCE_MEAN) && is_float(x->dtype) &&
+                  axes == 1 && stride_of(x, 1) % PACK == 0 && is_packed(&views[0]) &&
+                  is_packed(&views[1]);
+    int pack = packed ? PACK : 1;
     reduce_params *params = &r->params;
-    *params = (reduce_params){.outer = extents_of(views, 1),
+    *params = (reduce_params){.outer = extents_of(views, pack),
                               .inner = extents_of(&inner, 1),
-                              .output = array_of(&views[0], 1),
-                              .input = array_of(&views[1], 1),
-                              .kind = node->attributes->reduce.kind,
+                              .output = array_of(&views[0], pack),
+                              .input = array_of(&views[1], pack),
+                              .kind = kind,
                               .finds_place = node->op == LYRE_OP_ARG_REDUCE,
                               .takes_last = node->attributes->reduce.last,
                               .adjacent = stride_of(x, 1) == 1};
@@ -64,6 +70,10 @@ static lyre_status prepare(const preparation *p)
 
     *p->kernel =
         (lyre_kernel){.name = params->adjacent ? "rows" : "columns", .run = run, .state = r};
+    if (packed)
+        return kernel_find(p, "sum_columns", true,
+                           ceil_div(params->outer.count, BLOCK_THREADS / COLUMN_SHARERS),
+                           &r->launcher);
     const char *name = is_float(x->dtype)     ? "reduce_float"
                        : x->dtype == LYRE_F64 ? "reduce_double"
                                               : "reduce_integer";

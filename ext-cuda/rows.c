@@ -3,6 +3,7 @@
 
 enum {
     WARP = 32,
+    MANY_ROWS = 1024,
     SHORT_ROWS_PER_BLOCK = 4
 };
 
@@ -46,9 +47,12 @@ static lyre_status prepare(const preparation *p)
         r->params.log = node->attributes->softmax.log;
     }
 
+    /* Many rows want few threads each, and no barrier; few rows want the shortest path. */
+    bool many = r->params.rows.count >= MANY_ROWS;
+    int64_t packs = r->params.n / (packed ? PACK : 1);
     unsigned threads =
-        (unsigned)min64(round_up(r->params.n / (packed ? PACK : 1), WARP), ROW_THREADS);
-    unsigned per_block = threads == WARP ? SHORT_ROWS_PER_BLOCK : 1;
+        (unsigned)min64(round_up(ceil_div(packs, many ? KEPT_PACKS : 1), WARP), ROW_THREADS);
+    unsigned per_block = threads == WARP && many ? SHORT_ROWS_PER_BLOCK : 1;
     *p->kernel = (lyre_kernel){.name = "rows", .run = run, .state = r};
     TRY(kernel_find(p, normalizes ? "normalize" : "softmax", packed,
                     ceil_div(r->params.rows.count, per_block), &r->launcher));

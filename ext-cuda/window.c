@@ -72,10 +72,22 @@ static lyre_status prepare_depthwise(const preparation *p, window *w)
     return finish_prepare(p, false, !fused, &w->finish);
 }
 
+static const char *choose_kernel(const window_params *params, const view *x, bool packed)
+{
+    static const char *const general[] = {
+        [WINDOW_WEIGHTED] = "depthwise", [WINDOW_MEAN] = "mean_pool", [WINDOW_MAX] = "max_pool"};
+    const window_axis *axes = params->axes;
+    /* The kernels for squares count within an image in 32 bits. */
+    bool square = packed && x->rank == 4 && axes[0].size == axes[1].size &&
+                  axes[0].length * axes[0].step + axes[1].length * axes[1].step < 1 << 26;
+    if (square && axes->size == 3 && params->kind != WINDOW_MEAN)
+        return params->kind == WINDOW_MAX ? "max_pool_3x3" : "depthwise_3x3";
+    return square && axes->size == 5 && params->kind == WINDOW_WEIGHTED ? "depthwise_5x5"
+                                                                        : general[params->kind];
+}
+
 static lyre_status prepare(const preparation *p)
 {
-    static const char *const names[] = {
-        [WINDOW_WEIGHTED] = "depthwise", [WINDOW_MEAN] = "mean_pool", [WINDOW_MAX] = "max_pool"};
     NEW(window, w, p);
     const lyre_node *node = p->node;
     const lyre_attributes *attributes = node->attributes;
@@ -94,11 +106,11 @@ static lyre_status prepare(const preparation *p)
     if (!pools)
         TRY(prepare_depthwise(p, w));
 
-    p->kernel->name = w->finish ? "depthwise, then a map" : names[params->kind];
+    const char *name = choose_kernel(params, node->inputs, packed);
+    p->kernel->name = w->finish ? "depthwise, then a map" : name;
     p->kernel->run = run;
     p->kernel->state = w;
-    return kernel_find(p, names[params->kind], packed, ceil_div(params->shape.count, BLOCK_THREADS),
-                       &w->launcher);
+    return kernel_find(p, name, packed, ceil_div(params->shape.count, BLOCK_THREADS), &w->launcher);
 }
 
 const method cuda_window = {decline_tail, prepare};

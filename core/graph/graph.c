@@ -157,3 +157,9 @@ lyre_node node_public(const node *n)
         public.constants |= (uint32_t)is_constant(&n->inputs[i]) << i;
     return public;
 }
+
+bool same_instruction(const lyre_instruction *a, const lyre_instruction *b)
+{
+    return a->op == b->op && a->dtype == b->dtype && a->value.integer == b->value.integer &&
+           memcmp(a->args, b->args, sizeof a->args) == 0;
+}

@@ -32,6 +32,8 @@ typedef struct lyre_buffer {
     weight *weight;
     int depth; /* of the chain of producers behind it */
 
+    struct lyre_buffer *same_as;  /* an earlier one with the same contents */
+    struct node *first_map;       /* the first that has it as input 0 */
     struct lyre_buffer *narrowed; /* its stand-in in a 16-bit type, which may be itself */
     struct residence *residence;  /* the planner's own */
 } buffer;
@@ -105,6 +107,7 @@ void node_set_inputs(graph *g, node *n, int count, const view *inputs);
 void node_set_operation(graph *g, node *n, lyre_map_op op);
 
 bool node_is_copy(const node *n);
+bool same_instruction(const lyre_instruction *a, const lyre_instruction *b);
 
 /* Whether `output` has the layout that the node's primitive is promised. */
 bool node_can_write(const node *n, const view *output);

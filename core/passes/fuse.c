@@ -15,12 +15,6 @@ typedef struct draft {
     view inputs[LYRE_MAX_INPUTS];
 } draft;
 
-static bool same_instruction(const lyre_instruction *a, const lyre_instruction *b)
-{
-    return a->op == b->op && a->dtype == b->dtype && a->value.integer == b->value.integer &&
-           memcmp(a->args, b->args, sizeof a->args) == 0;
-}
-
 /* These three return the index of the instruction that gives the value. */
 
 static int add_instruction(draft *d, lyre_instruction instruction)

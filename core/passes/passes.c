@@ -3,10 +3,10 @@
 
 void optimize(graph *g)
 {
-    static void (*const passes[])(graph *, node *) = {
-        recognize_norm, recognize_activation, recognize_attention,
-        fold_affine,    merge_projections,    fuse_maps,
-        fuse_tail};
+    static void (*const passes[])(graph *, node *) = {recognize_norm,      recognize_activation,
+                                                      recognize_attention, fold_affine,
+                                                      merge_projections,   fuse_maps,
+                                                      share_maps,          fuse_tail};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         graph_sweep(g);
         for (node *n = g->first; n; n = n->next) {

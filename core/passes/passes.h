@@ -23,6 +23,9 @@ void merge_projections(graph *g, node *n);
 /* A map takes in its scalar operands, and the maps that only it reads. */
 void fuse_maps(graph *g, node *n);
 
+/* A map that repeats an earlier one, as each layer's attention mask may, gives way to it. */
+void share_maps(graph *g, node *n);
+
 /* A map becomes the tail of a matmul or convolution that only it reads. */
 void fuse_tail(graph *g, node *n);
 

@@ -20,7 +20,7 @@ template <int N, int rows>
 DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left,
                   int64_t columns_left)
 {
-#pragma unroll 4
+#pragma unroll(N == 1 ? 2 : 4)
     for (int turn = 0; turn < rows * ATTENTION_TILE / N / ATTENTION_THREADS; turn++) {
         int i = (turn * ATTENTION_THREADS + (int)threadIdx.x) * N;
         int row = i / ATTENTION_TILE;
@@ -108,15 +108,10 @@ struct assignment {
 
 DEVICE assignment assign(const attention_params &p, int64_t block)
 {
-    place where = locate(p.blocks, block);
-    auto start = [&](const array &a) { return offset_of(where, a.strides, p.blocks.rank, 2); };
-    return {where.at[1] * ATTENTION_QUERIES,
-            where.at[0] * ATTENTION_TILE,
-            start(p.q),
-            start(p.k),
-            start(p.v),
-            start(p.mask),
-            start(p.y)};
+    int64_t column = split(block, p.blocks.lengths[0]) * ATTENTION_TILE;
+    int64_t query = split(block, p.blocks.lengths[1]) * ATTENTION_QUERIES;
+    auto start = [&](const array &a) { return offset_of(p.blocks, a.strides, block, 2); };
+    return {query, column, start(p.q), start(p.k), start(p.v), start(p.mask), start(p.y)};
 }
 
 DEVICE float adjusted(const attention_params &p, const assignment &a, int64_t query, int64_t key,

@@ -1,6 +1,5 @@
 /* What all kernels share: indexing, and loads and stores of any floating-point type. The type is a
- * parameter, not a template's: the branch is uniform, and costs nothing beside the memory access.
- */
+ * parameter, so one kernel serves all three; the branch on it is uniform. */
 #ifndef LYRE_CUDA_COMMON_CUH
 #define LYRE_CUDA_COMMON_CUH
 
@@ -41,37 +40,26 @@ DEVICE void await_inputs()
 /* Divides `index`, and returns the remainder. */
 DEVICE int64_t split(int64_t &index, const divisor &by)
 {
-    int64_t whole = index;
-    if ((whole | by.value) >> 31)
+    if ((index | by.value) >> 31) {
+        int64_t whole = index;
         index = whole / by.value;
-    else
-        index = (__umulhi((uint32_t)whole, by.magic) + (uint32_t)whole) >> by.shift;
-    return whole - index * by.value;
-}
-
-struct place {
-    int64_t at[LYRE_MAX_RANK];
-};
-
-DEVICE place locate(const extents &shape, int64_t index)
-{
-    place result = {};
-    EACH (axis, LYRE_MAX_RANK) {
-        result.at[axis] = index; /* past the rank, it is never read */
-        if (axis + 1 < shape.rank)
-            result.at[axis] = split(index, shape.lengths[axis]);
+        return whole - index * by.value;
     }
-    return result;
+    uint32_t whole = (uint32_t)index;
+    uint32_t quotient = (__umulhi(whole, by.magic) + whole) >> by.shift;
+    index = quotient;
+    return whole - quotient * (uint32_t)by.value;
 }
 
-DEVICE int64_t offset_of(const place &where, const int64_t *strides, int rank, int first = 0)
+/* Where an operand has the element with this number, counting only the axes from `first` on. Axes
+ * have been merged, so there are seldom more than two. */
+DEVICE int64_t offset_of(const extents &shape, const int64_t *strides, int64_t index, int first = 0)
 {
     int64_t offset = 0;
-    EACH (axis, LYRE_MAX_RANK) {
-        if (axis >= first && axis < rank)
-            offset += where.at[axis] * strides[axis];
-    }
-    return offset;
+    ROLLED
+    for (int axis = first; axis < shape.rank - 1; axis++)
+        offset += split(index, shape.lengths[axis]) * strides[axis];
+    return offset + index * strides[shape.rank - 1];
 }
 
 /* N elements that move as one access, of at most 16 bytes at a time. */
@@ -81,13 +69,22 @@ template <typename T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N :
 
 template <int N> using floats = pack<float, N>;
 
-template <typename T, int N> DEVICE floats<N> load_as(const void *data, int64_t offset)
+template <typename T, int N> DEVICE pack<T, N> load_raw(const void *data, int64_t offset)
 {
-    const pack<T, N> stored = *(const pack<T, N> *)((const T *)data + offset);
+    return *(const pack<T, N> *)((const T *)data + offset);
+}
+
+template <typename T, int N> DEVICE floats<N> widen(const pack<T, N> &stored)
+{
     floats<N> result;
     EACH (i, N)
         result.at[i] = (float)stored.at[i];
     return result;
+}
+
+template <typename T, int N> DEVICE floats<N> load_as(const void *data, int64_t offset)
+{
+    return widen(load_raw<T, N>(data, offset));
 }
 
 template <typename T, int N>
@@ -117,6 +114,18 @@ DEVICE void store(void *data, lyre_dtype dtype, int64_t offset, const floats<N> 
         store_as<float>(data, offset, values);
     else
         store_as<__nv_bfloat16>(data, offset, values);
+}
+
+/* Calls `work` with a value of the type. Where a thread has several loads, that lets the compiler
+ * issue them all before it waits for the first. */
+template <typename F> DEVICE void with_type(lyre_dtype dtype, F work)
+{
+    if (dtype == LYRE_F16)
+        work(__half());
+    else if (dtype == LYRE_F32)
+        work(0.0F);
+    else
+        work(__nv_bfloat16());
 }
 
 DEVICE float load_one(const void *data, lyre_dtype dtype, int64_t offset)

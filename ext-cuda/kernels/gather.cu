@@ -6,12 +6,12 @@ template <typename T> DEVICE void move_unit(const gather_params &p, int64_t to, 
     ((T *)p.output.data)[to] = ((const T *)p.data.data)[from];
 }
 
-DEVICE bool find_source(const gather_params &p, const place &where, int64_t &offset)
+DEVICE bool find_source(const gather_params &p, int64_t number, int64_t &offset)
 {
-    offset = offset_of(where, p.data.strides, p.shape.rank);
+    offset = offset_of(p.shape, p.data.strides, number);
     for (int i = 0; i < p.count; i++) {
         const array &indices = p.indices[i];
-        int64_t at = offset_of(where, indices.strides, p.shape.rank);
+        int64_t at = offset_of(p.shape, indices.strides, number);
         int64_t index = indices.dtype == LYRE_I64 ? ((const int64_t *)indices.data)[at]
                                                   : ((const int32_t *)indices.data)[at];
         if (index < -p.lengths[i] || index >= p.lengths[i]) {
@@ -26,11 +26,10 @@ DEVICE bool find_source(const gather_params &p, const place &where, int64_t &off
 
 DEVICE void run_gather(const gather_params &p)
 {
-    FOR_GRID (index, p.shape.count) {
-        place where = locate(p.shape, index);
-        int64_t to = offset_of(where, p.output.strides, p.shape.rank);
+    FOR_GRID (number, p.shape.count) {
+        int64_t to = offset_of(p.shape, p.output.strides, number);
         int64_t from = 0;
-        if (!find_source(p, where, from))
+        if (!find_source(p, number, from))
             continue;
         if (p.unit == 16)
             move_unit<pack<uint32_t, 4>>(p, to, from);

@@ -52,6 +52,8 @@ DEVICE float gelu(float x)
 template <int N> DEVICE floats<N> read_input(const array &input, int64_t offset)
 {
     bool repeats = N > 1 && input.strides[0] == 0;
+    if (N == 1 && input.dtype == LYRE_I64) /* only to be cast, as masks are */
+        return splat<N>((float)((const int64_t *)input.data)[offset]);
     if (input.dtype == LYRE_BOOL)
         return repeats ? splat<N>(((const uint8_t *)input.data)[offset])
                        : load_as<uint8_t, N>(input.data, offset);
@@ -59,23 +61,18 @@ template <int N> DEVICE floats<N> read_input(const array &input, int64_t offset)
                    : load<N>(input.data, input.dtype, offset);
 }
 
-template <int N> struct machine {
-    place where;
-    floats<N> accumulator;
-};
-
 template <int N>
-DEVICE floats<N> fetch(const map_params &p, const source &from, const machine<N> &m,
-                       const floats<N> *slots)
+DEVICE floats<N> fetch(const map_params &p, const source &from, int64_t index,
+                       const floats<N> &accumulator, const floats<N> *slots)
 {
     if (from.kind == FROM_ACCUMULATOR)
-        return m.accumulator;
+        return accumulator;
     if (from.kind == FROM_CONSTANT)
         return splat<N>(from.constant);
     if (from.kind == FROM_SLOT)
         return slots[from.index];
     const array &input = p.inputs[from.index];
-    return read_input<N>(input, offset_of(m.where, input.strides, p.shape.rank));
+    return read_input<N>(input, offset_of(p.shape, input.strides, index));
 }
 
 template <int N> DEVICE void apply(const float_step &step, floats<N> &x, const floats<N> &y)
@@ -105,9 +102,9 @@ template <int N> DEVICE void apply(const float_step &step, floats<N> &x, const f
     }
 }
 
-template <int N> DEVICE void write_output(const map_params &p, const place &where, floats<N> values)
+template <int N> DEVICE void write_output(const map_params &p, int64_t index, floats<N> values)
 {
-    int64_t offset = offset_of(where, p.output.strides, p.shape.rank);
+    int64_t offset = offset_of(p.shape, p.output.strides, index);
     if (p.saturates)
         EACH (i, N)
             values.at[i] = saturate(values.at[i], p.output.dtype);
@@ -121,44 +118,80 @@ template <int N> DEVICE void run_floats(const map_params &p)
 {
     FOR_GRID (index, p.shape.count) {
         floats<N> slots[FLOAT_SLOTS];
-        machine<N> m = {locate(p.shape, index), {}};
+        floats<N> accumulator = {};
         for (int i = 0; i < p.length; i++) {
             const float_step &step = p.steps[i];
-            floats<N> first = fetch(p, step.args[0], m, slots);
-            floats<N> second = fetch(p, step.args[1], m, slots);
+            floats<N> first = fetch(p, step.args[0], index, accumulator, slots);
+            floats<N> second = fetch(p, step.args[1], index, accumulator, slots);
             if (step.op == LYRE_MAP_SELECT) {
-                floats<N> third = fetch(p, step.args[2], m, slots);
+                floats<N> third = fetch(p, step.args[2], index, accumulator, slots);
                 EACH (j, N)
                     first.at[j] = first.at[j] != 0 ? second.at[j] : third.at[j];
             } else {
                 apply(step, first, second);
             }
-            m.accumulator = first;
+            accumulator = first;
             if (step.slot >= 0)
                 slots[step.slot] = first;
         }
-        write_output(p, m.where, m.accumulator);
+        write_output(p, index, accumulator);
     }
 }
 
-/* One operation, known when compiling, on input 0 alone: few registers, so more loads in flight. */
-template <int N, lyre_map_op op> DEVICE void run_unary(const map_params &p)
+/* Input 0 through one function, with several loads in flight for each thread. */
+template <int N, typename F> DEVICE void run_unary(const map_params &p, F function)
 {
-    FOR_GRID (index, p.shape.count) {
-        place where = locate(p.shape, index);
-        floats<N> x =
-            read_input<N>(p.inputs[0], offset_of(where, p.inputs[0].strides, p.shape.rank));
-        apply(float_step{op, LYRE_F32, -1, {}}, x, x);
-        write_output(p, where, x);
-    }
+    const array &input = p.inputs[0];
+    int64_t threads = (int64_t)gridDim.x * blockDim.x;
+    with_type(input.dtype, [&](auto type) {
+        for (int64_t first = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; first < p.shape.count;
+             first += UNARY_TURNS * threads) {
+            pack<decltype(type), N> stored[UNARY_TURNS];
+            EACH (turn, UNARY_TURNS) {
+                int64_t index = least(first + turn * threads, p.shape.count - 1);
+                stored[turn] = load_raw<decltype(type), N>(
+                    input.data, offset_of(p.shape, input.strides, index));
+            }
+            EACH (turn, UNARY_TURNS) {
+                floats<N> x = widen(stored[turn]);
+                EACH (i, N)
+                    x.at[i] = function(x.at[i]);
+                if (first + turn * threads < p.shape.count)
+                    write_output(p, first + turn * threads, x);
+            }
+        }
+    });
+}
+
+template <int N> DEVICE void run_copy(const map_params &p)
+{
+    run_unary<N>(p, [](float x) { return x; });
+}
+
+DEVICE void run_gelu(const map_params &p)
+{
+    run_unary<PACK>(p, [](float x) { return gelu(x); });
+}
+
+DEVICE void run_silu(const map_params &p)
+{
+    run_unary<PACK>(p, [](float x) { return __fdividef(x, 1 + expf(-x)); });
+}
+
+DEVICE void run_clamp(const map_params &p)
+{
+    float low = p.steps[0].args[1].constant;
+    float high = p.steps[1].args[1].constant;
+    run_unary<PACK>(p, [=](float x) { return least(greatest(x, low), high); });
 }
 
 KERNEL(map_floats, map_params, BLOCK_THREADS, run_floats<1>)
 KERNEL(map_floats_packed, map_params, BLOCK_THREADS, run_floats<PACK>)
-KERNEL(map_copy, map_params, BLOCK_THREADS, (run_unary<1, LYRE_MAP_INPUT>))
-KERNEL(map_copy_packed, map_params, BLOCK_THREADS, (run_unary<PACK, LYRE_MAP_INPUT>))
-KERNEL(map_gelu_packed, map_params, BLOCK_THREADS, (run_unary<PACK, LYRE_MAP_GELU>))
-KERNEL(map_silu_packed, map_params, BLOCK_THREADS, (run_unary<PACK, LYRE_MAP_SILU>))
+KERNEL(map_copy, map_params, BLOCK_THREADS, run_copy<1>)
+KERNEL(map_copy_packed, map_params, BLOCK_THREADS, run_copy<PACK>)
+KERNEL(map_gelu_packed, map_params, BLOCK_THREADS, run_gelu)
+KERNEL(map_silu_packed, map_params, BLOCK_THREADS, run_silu)
+KERNEL(map_clamp_packed, map_params, BLOCK_THREADS, run_clamp)
 
 /* ---- The exact machine ---------------------------------------------------------------------- */
 
@@ -216,14 +249,14 @@ DEVICE lyre_scalar apply_to_integers(lyre_map_op op, uint64_t a, uint64_t b, boo
     }
 }
 
-DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, const place &where,
+DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, int64_t index,
                             const lyre_scalar *values)
 {
     if (at.op == LYRE_MAP_CONSTANT)
         return at.value;
     if (at.op == LYRE_MAP_INPUT) {
         const array &input = p.inputs[at.value.integer];
-        return load_scalar(input.data, input.dtype, offset_of(where, input.strides, p.shape.rank));
+        return load_scalar(input.data, input.dtype, offset_of(p.shape, input.strides, index));
     }
     lyre_dtype from = p.code[at.args[0]].dtype;
     lyre_scalar a = values[at.args[0]];
@@ -240,15 +273,14 @@ DEVICE lyre_scalar evaluate(const map_params &p, const lyre_instruction &at, con
 DEVICE void run_exact(const map_params &p)
 {
     FOR_GRID (index, p.shape.count) {
-        place where = locate(p.shape, index);
         lyre_scalar values[LYRE_MAX_INSTRUCTIONS];
         lyre_scalar last = {};
         for (int i = 0; i < p.length; i++)
-            values[i] = last = evaluate(p, p.code[i], where, values);
+            values[i] = last = evaluate(p, p.code[i], index, values);
         if (p.saturates)
             last.real = saturate((float)last.real, p.output.dtype);
-        store_scalar(p.output.data, p.output.dtype,
-                     offset_of(where, p.output.strides, p.shape.rank), last);
+        store_scalar(p.output.data, p.output.dtype, offset_of(p.shape, p.output.strides, index),
+                     last);
     }
 }
 

@@ -31,7 +31,8 @@ typedef struct array {
 /* ---- map.cu ---- */
 
 enum {
-    FLOAT_SLOTS = 4
+    FLOAT_SLOTS = 4,
+    UNARY_TURNS = 2 /* packs per thread in the kernels for one function */
 };
 
 /* The float machine has an accumulator, and a few slots for values that are needed later. */
@@ -83,6 +84,10 @@ typedef struct gather_params {
 
 /* ---- reduce.cu ---- */
 
+enum {
+    COLUMN_SHARERS = BLOCK_THREADS / 32
+};
+
 typedef struct reduce_params {
     extents outer, inner;
     array output, input;
@@ -96,7 +101,8 @@ typedef struct reduce_params {
 /* ---- rows.cu ---- */
 
 enum {
-    ROW_THREADS = 512
+    ROW_THREADS = 512,
+    KEPT_PACKS = 3
 };
 
 typedef struct rows_params {

@@ -59,14 +59,11 @@ template <typename T> DEVICE void run_reduce(const reduce_params &p)
     for (int64_t first = (int64_t)blockIdx.x * per_block; first < p.outer.count;
          first += (int64_t)gridDim.x * per_block) {
         int64_t index = first + (p.adjacent ? self / p.sharers : self % per_block);
-        place where = locate(p.outer, index);
-        int64_t start = offset_of(where, p.input.strides, p.outer.rank);
+        int64_t start = offset_of(p.outer, p.input.strides, index);
         partial<T> total = {0, -1};
         for (int64_t i = share; index < p.outer.count && i < p.inner.count; i += p.sharers) {
             partial<T> next = {0, i};
-            read_element(p.input,
-                         start + offset_of(locate(p.inner, i), p.inner_strides, p.inner.rank),
-                         next.value);
+            read_element(p.input, start + offset_of(p.inner, p.inner_strides, i), next.value);
             total = join(p, total, next);
         }
         for (int half = p.sharers / 2; half > 0; half /= 2) {
@@ -77,10 +74,45 @@ template <typename T> DEVICE void run_reduce(const reduce_params &p)
             __syncthreads();
         }
         if (share == 0 && index < p.outer.count)
-            write_result(p, offset_of(where, p.output.strides, p.outer.rank), total);
+            write_result(p, offset_of(p.outer, p.output.strides, index), total);
     }
 }
 
+/* Sums along one strided axis, as in global pooling. A warp has 32 packs of columns. */
+DEVICE void run_sum_columns(const reduce_params &p)
+{
+    __shared__ floats<PACK> parts[COLUMN_SHARERS][32];
+    int share = (int)threadIdx.x / 32;
+    int lane = (int)threadIdx.x % 32;
+    for (int64_t first = (int64_t)blockIdx.x * 32; first < p.outer.count;
+         first += (int64_t)gridDim.x * 32) {
+        int64_t index = least(first + lane, p.outer.count - 1);
+        int64_t start = offset_of(p.outer, p.input.strides, index);
+        floats<PACK> sum = {};
+        with_type(p.input.dtype, [&](auto type) {
+#pragma unroll 4
+            for (int64_t i = share; i < p.inner.count; i += COLUMN_SHARERS) {
+                floats<PACK> x =
+                    load_as<decltype(type), PACK>(p.input.data, start + i * p.inner_strides[0]);
+                EACH (j, PACK)
+                    sum.at[j] += x.at[j];
+            }
+        });
+        parts[share][lane] = sum;
+        __syncthreads();
+        if (share == 0 && first + lane < p.outer.count) {
+            EACH (j, PACK) {
+                for (int other = 1; other < COLUMN_SHARERS; other++)
+                    sum.at[j] += parts[other][lane].at[j];
+                sum.at[j] /= p.kind == LYRE_REDUCE_MEAN ? (float)p.inner.count : 1;
+            }
+            store(p.output.data, p.output.dtype, offset_of(p.outer, p.output.strides, index), sum);
+        }
+        __syncthreads();
+    }
+}
+
+KERNEL(sum_columns_packed, reduce_params, BLOCK_THREADS, run_sum_columns)
 KERNEL(reduce_float, reduce_params, BLOCK_THREADS, run_reduce<float>)
 KERNEL(reduce_double, reduce_params, BLOCK_THREADS, run_reduce<double>)
 KERNEL(reduce_integer, reduce_params, BLOCK_THREADS, run_reduce<int64_t>)

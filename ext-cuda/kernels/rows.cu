@@ -1,6 +1,6 @@
 /* Softmax and layer normalization, in fp32. A row belongs to blockDim.x threads; where that is one
  * warp, a block has several rows. Each thread keeps its first elements in registers, so a row of up
- * to ROW_THREADS * PACK is read once. */
+ * to ROW_THREADS * KEPT_PACKS * PACK is read once. */
 #include "kernels/common.cuh"
 
 template <bool maximum> DEVICE float across_warp(float value)
@@ -30,23 +30,34 @@ template <bool maximum> DEVICE float across_row(float value, float *warps)
 
 template <int N> struct row {
     const rows_params &p;
-    int64_t input, output, first;
-    floats<N> kept;
+    int64_t input, output;
+    floats<N> kept[KEPT_PACKS];
+
+    __device__ __forceinline__ int64_t column(int64_t turn) const
+    {
+        return (turn * blockDim.x + threadIdx.x) * N;
+    }
 
     __device__ __forceinline__ row(const rows_params &params, int64_t index)
-        : p(params), first((int64_t)threadIdx.x * N)
+        : p(params), input(offset_of(p.rows, p.input.strides, index)),
+          output(offset_of(p.rows, p.output.strides, index))
     {
-        place where = locate(p.rows, index);
-        input = offset_of(where, p.input.strides, p.rows.rank);
-        output = offset_of(where, p.output.strides, p.rows.rank);
-        kept = first < p.n ? load<N>(p.input.data, p.input.dtype, input + first) : splat<N>(0);
+        with_type(p.input.dtype, [&](auto type) {
+            EACH (turn, KEPT_PACKS)
+                kept[turn] =
+                    load_as<decltype(type), N>(p.input.data, input + least(column(turn), p.n - N));
+        });
     }
 
     /* Calls `visit` with each of this thread's columns and the elements from there on. */
     template <typename F> __device__ __forceinline__ void each(F visit) const
     {
-        for (int64_t at = first; at < p.n; at += (int64_t)blockDim.x * N)
-            visit(at, at == first ? kept : load<N>(p.input.data, p.input.dtype, input + at));
+        EACH (turn, KEPT_PACKS)
+            if (column(turn) < p.n)
+                visit(column(turn), kept[turn]);
+        ROLLED
+        for (int64_t turn = KEPT_PACKS; column(turn) < p.n; turn++)
+            visit(column(turn), load<N>(p.input.data, p.input.dtype, input + column(turn)));
     }
 
     template <bool maximum, typename F>

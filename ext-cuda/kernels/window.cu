@@ -95,6 +95,61 @@ template <int N, window_kind kind> DEVICE void run_window(const window_params &p
     }
 }
 
+/* The same for a plane and a square window. The loads are from clamped places and need no branch,
+ * so a whole window of 3, or a row of one of 5, is in flight at once. */
+template <typename T, int size, window_kind kind>
+DEVICE void add_square_row(const window_params &p, const T *row, bool row_inside, int first_x,
+                           const T *weights, floats<PACK> &sum)
+{
+    const window_axis &axis = p.axes[0];
+    EACH (tap, size) {
+        int at = first_x + tap * axis.dilation;
+        int clamped = min(max(at, 0), (int)axis.length - 1);
+        floats<PACK> x = load_as<T, PACK>(row, clamped * (int)axis.step);
+        floats<PACK> w =
+            kind == WINDOW_WEIGHTED ? load_as<T, PACK>(weights, tap * (int)p.channels) : x;
+        bool inside = row_inside && at == clamped;
+        EACH (i, PACK)
+            if (inside)
+                sum.at[i] = kind == WINDOW_MAX ? greatest(sum.at[i], x.at[i])
+                                               : fmaf(x.at[i], w.at[i], sum.at[i]);
+    }
+}
+
+template <int size, window_kind kind> DEVICE void run_square(const window_params &p)
+{
+    with_type(p.dtype, [&](auto type) {
+        using T = decltype(type);
+        FOR_GRID (index, p.shape.count) {
+            int64_t number = index;
+            int channel = (int)split(number, p.shape.lengths[0]) * PACK;
+            int64_t image = number;
+            int first_x = (int)coordinate(p.axes[0], split(image, p.shape.lengths[1]), 0);
+            int first_y = (int)coordinate(p.axes[1], split(image, p.shape.lengths[2]), 0);
+            floats<PACK> sum = p.bias ? load_as<T, PACK>(p.bias, channel)
+                                      : splat<PACK>(kind == WINDOW_MAX ? -INFINITY : 0);
+#pragma unroll(size == 3 ? 3 : 1)
+            for (int tap = 0; tap < size; tap++) {
+                int at = first_y + tap * p.axes[1].dilation;
+                int clamped = min(max(at, 0), (int)p.axes[1].length - 1);
+                const T *row = (const T *)p.x + image * p.image_stride +
+                               (clamped * (int)p.axes[1].step + channel);
+                const T *weights =
+                    kind == WINDOW_WEIGHTED
+                        ? (const T *)p.weights + (tap * size * (int)p.channels + channel)
+                        : row;
+                add_square_row<T, size, kind>(p, row, at == clamped, first_x, weights, sum);
+            }
+            EACH (i, PACK)
+                sum.at[i] = least(greatest(sum.at[i], p.low), p.high);
+            store_as<T>(p.y, number * p.y_stride + channel, sum);
+        }
+    });
+}
+
+KERNEL(depthwise_3x3_packed, window_params, BLOCK_THREADS, (run_square<3, WINDOW_WEIGHTED>))
+KERNEL(depthwise_5x5_packed, window_params, BLOCK_THREADS, (run_square<5, WINDOW_WEIGHTED>))
+KERNEL(max_pool_3x3_packed, window_params, BLOCK_THREADS, (run_square<3, WINDOW_MAX>))
 KERNEL(depthwise, window_params, BLOCK_THREADS, (run_window<1, WINDOW_WEIGHTED>))
 KERNEL(depthwise_packed, window_params, BLOCK_THREADS, (run_window<PACK, WINDOW_WEIGHTED>))
 KERNEL(mean_pool, window_params, BLOCK_THREADS, (run_window<1, WINDOW_MEAN>))

@@ -176,3 +176,26 @@ def test_attention_with_its_transposes_is_one_step(tmp_path, scores, step):
 )
 def test_what_only_resembles_attention(tmp_path, text):
     assert "softmax" in check(tmp_path, text)
+
+
+def test_a_repeated_map_is_computed_once(tmp_path):
+    steps = check(
+        tmp_path,
+        """(float[4,6] x) => (float[] y, float[] z, float[] other) {
+        a = Exp(x) b = Exp(x) c = Neg(x)
+        y = Softmax(a) z = LogSoftmax(b) other = Softmax(c) }""",
+    )
+    assert steps == ["exp", "neg", "softmax", "softmax", "softmax"]
+
+
+def test_an_attentions_three_projections_are_one_product(tmp_path):
+    steps = check(
+        tmp_path,
+        """(float[5,8] x, float[8,4] wq, float[8,4] wk, float[8,6] wv) => (float[] y) {
+        q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
+        kt = Transpose(k)
+        s = MatMul(q, kt)
+        p = Softmax(s)
+        y = MatMul(p, v) }""",
+    )
+    assert steps == ["matmul", "attention"]

@@ -134,7 +134,8 @@ static value make_softmax(maker *m)
 
 static value make_norm(maker *m)
 {
-    value x = any_tensor(m, 1000);
+    value x = chance(m, 8) ? random_operand(m, 2, (int64_t[]){1030, length(m, 200)}, false)
+                           : any_tensor(m, 1000);
     value y = build_norm(m->g, x, x->rank - (int)between(m, 1, 2), 1e-2);
     if (chance(m, 2))
         y = build_binary(m->g, LYRE_MAP_MUL, y, random_operand(m, 1, &y->shape[y->rank - 1], true));
@@ -211,9 +212,10 @@ static value random_image(maker *m, int64_t channels, lyre_window *windows)
 {
     int spatial = chance(m, 3) ? (int)between(m, 1, 3) : 2;
     int64_t shape[LYRE_MAX_RANK] = {between(m, 1, 2)};
+    int64_t square = chance(m, 3) && channels < 64 ? 5 : 3;
     for (int axis = 0; axis < spatial; axis++) {
         lyre_window *w = &windows[axis];
-        w->size = between(m, 1, spatial == 3 ? 2 : 4);
+        w->size = is_regular(m) && spatial == 2 ? square : between(m, 1, spatial == 3 ? 2 : 4);
         w->stride = chance(m, 3) ? between(m, 2, 3) : 1;
         w->dilation = chance(m, 5) ? 2 : 1;
         w->pad_before = between(m, 0, w->size - 1);

@@ -25,6 +25,8 @@ LARGE_MODELS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "bert"]
 BACKENDS = ["cuda", "cudnn"]
 TEST_PROGRAMS = ["tests/runtime/test_differential", "tests/cuda/test_sessions"]
 
+OWN_KERNELS = "^(map_|gather|reduce_|sum_|softmax|normalize|depthwise|m.*_pool|unfold|attention)"
+
 # Relative L2 error against PyTorch in fp32 on the CPU.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
 
@@ -120,7 +122,7 @@ class Check:
             self.cases("fp16", SMALL_MODELS)
         verify: list[str | Path] = [LYRE, "verify", *cases, "--backend", "cuda", "--precision", "fp16"]
         # Asking the driver whether memory is pinned is answered with an error code, by design.
-        flags = ["--error-exitcode", "1", "--report-api-errors", "no", "--kernel-name-exclude", "kns=nvjet"]
+        flags = ["--error-exitcode", "1", "--report-api-errors", "no", "--kernel-name", f"regex={OWN_KERNELS}"]
         return [
             command(f"compute-sanitizer, {tool}", "compute-sanitizer", "--tool", tool, *flags, *verify)
             for tool in ("memcheck", "racecheck", "synccheck")

@@ -109,6 +109,8 @@ def compare(name: str, folder: Path, kernels: bool) -> None:
         replay, (expected, _arguments) = capture(network, inputs)
         found = torch.empty(expected.shape, device="cuda")
         for session in sessions:
+            found.zero_()
+            torch.cuda.synchronize()
             session.bind({**inputs, "y": found})
             session.call("session_prepare", session.session)
             session.run()
