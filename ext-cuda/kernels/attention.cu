@@ -20,7 +20,7 @@ template <int N, int rows>
 DEVICE void stage(tile_row *to, const array &from, int64_t start, int64_t rows_left,
                   int64_t columns_left)
 {
-#pragma unroll(N == 1 ? 2 : 4)
+#pragma unroll 4
     for (int turn = 0; turn < rows * ATTENTION_TILE / N / ATTENTION_THREADS; turn++) {
         int i = (turn * ATTENTION_THREADS + (int)threadIdx.x) * N;
         int row = i / ATTENTION_TILE;
@@ -41,6 +41,7 @@ DEVICE floats<4> four(const tile_row &row, int column)
 /* A thread's keys are LANES_PER_ROW apart, so that neighbours read different banks. */
 DEVICE void add_scores(thread_tile &scores, const tile_row *queries, const tile_row *keys)
 {
+#pragma unroll 4
     for (int d = 0; d < ATTENTION_TILE; d += 4) {
         EACH (c, THREAD_COLUMNS) {
             floats<4> key = four(keys[c * LANES_PER_ROW], d);
@@ -56,6 +57,7 @@ DEVICE void add_scores(thread_tile &scores, const tile_row *queries, const tile_
 DEVICE void add_values(thread_tile &sums, const tile_row *weights, const tile_row *values,
                        int column)
 {
+#pragma unroll 4
     for (int key = 0; key < ATTENTION_TILE; key += 4) {
         EACH (i, 4) {
             floats<4> value = four(values[key + i], column);

@@ -8,6 +8,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <math.h>
+#include <string.h>
 
 #define DEVICE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
@@ -25,11 +26,13 @@ DEVICE void await_inputs()
 #endif
 }
 
-#define KERNEL(name, params, threads, body)                                                      \
-    extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ params p) \
-    {                                                                                            \
-        await_inputs();                                                                          \
-        body(p);                                                                                 \
+/* Asking for only four small blocks at once keeps ptxas from spilling registers to fit in more. */
+#define KERNEL(name, params, threads, body)                                                  \
+    extern "C" __global__ void __launch_bounds__(threads, (threads) < BLOCK_THREADS ? 4 : 0) \
+        name(const __grid_constant__ params p)                                               \
+    {                                                                                        \
+        await_inputs();                                                                      \
+        body(p);                                                                             \
     }
 
 /* Every index below `count`, shared among the grid's threads. */
@@ -93,7 +96,16 @@ DEVICE void store_as(void *data, int64_t offset, const floats<N> &values)
     pack<T, N> stored;
     EACH (i, N)
         stored.at[i] = (T)values.at[i];
-    *(pack<T, N> *)((T *)data + offset) = stored;
+    if constexpr (sizeof stored % sizeof(uint4) == 0) {
+        /* nvcc may split a plain assignment into its elements, but not this. */
+        EACH (i, (int)(sizeof stored / sizeof(uint4))) {
+            uint4 bits;
+            memcpy(&bits, (const char *)&stored + i * sizeof bits, sizeof bits);
+            __stwb((uint4 *)((T *)data + offset) + i, bits);
+        }
+    } else {
+        *(pack<T, N> *)((T *)data + offset) = stored;
+    }
 }
 
 template <int N> DEVICE floats<N> load(const void *data, lyre_dtype dtype, int64_t offset)

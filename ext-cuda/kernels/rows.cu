@@ -28,7 +28,7 @@ template <bool maximum> DEVICE float across_row(float value, float *warps)
     return value;
 }
 
-template <int N> struct row {
+template <typename T, int N> struct row {
     const rows_params &p;
     int64_t input, output;
     floats<N> kept[KEPT_PACKS];
@@ -42,11 +42,8 @@ template <int N> struct row {
         : p(params), input(offset_of(p.rows, p.input.strides, index)),
           output(offset_of(p.rows, p.output.strides, index))
     {
-        with_type(p.input.dtype, [&](auto type) {
-            EACH (turn, KEPT_PACKS)
-                kept[turn] =
-                    load_as<decltype(type), N>(p.input.data, input + least(column(turn), p.n - N));
-        });
+        EACH (turn, KEPT_PACKS)
+            kept[turn] = load_as<T, N>(p.input.data, input + least(column(turn), p.n - N));
     }
 
     /* Calls `visit` with each of this thread's columns and the elements from there on. */
@@ -57,7 +54,7 @@ template <int N> struct row {
                 visit(column(turn), kept[turn]);
         ROLLED
         for (int64_t turn = KEPT_PACKS; column(turn) < p.n; turn++)
-            visit(column(turn), load<N>(p.input.data, p.input.dtype, input + column(turn)));
+            visit(column(turn), load_as<T, N>(p.input.data, input + column(turn)));
     }
 
     template <bool maximum, typename F>
@@ -72,49 +69,60 @@ template <int N> struct row {
     }
 };
 
+using warp_totals = float[ROW_THREADS / 32];
+
 #define FOR_ROWS(index)                                                                          \
     for (int64_t index = (int64_t)blockIdx.x * blockDim.y + threadIdx.y; (index) < p.rows.count; \
          (index) += (int64_t)gridDim.x * blockDim.y)
 
-template <int N> DEVICE void run_softmax(const rows_params &p)
+template <typename T, int N> DEVICE void softmax_rows(const rows_params &p, warp_totals *warps)
 {
-    __shared__ float warps[2][ROW_THREADS / 32];
     FOR_ROWS (index) {
-        const row<N> r(p, index);
+        const row<T, N> r(p, index);
         float peak = r.template fold<true>(warps[0], [](float x) { return x; });
         float total = r.template fold<false>(warps[1], [&](float x) { return expf(x - peak); });
         float adjustment = p.log ? logf(total) : 1 / total;
         r.each([&](int64_t at, floats<N> x) {
             EACH (i, N)
                 x.at[i] = p.log ? x.at[i] - peak - adjustment : expf(x.at[i] - peak) * adjustment;
-            store(p.output.data, p.output.dtype, r.output + at, x);
+            store_as<T>(p.output.data, r.output + at, x);
         });
     }
 }
 
-template <int N> DEVICE floats<N> load_or(const array &vector, int64_t at, float absent)
+template <typename T, int N> DEVICE floats<N> load_or(const array &vector, int64_t at, float absent)
 {
-    return vector.data ? load<N>(vector.data, vector.dtype, at * vector.strides[0])
-                       : splat<N>(absent);
+    return vector.data ? load_as<T, N>(vector.data, at * vector.strides[0]) : splat<N>(absent);
 }
 
-template <int N> DEVICE void run_norm(const rows_params &p)
+template <typename T, int N> DEVICE void normalize_rows(const rows_params &p, warp_totals *warps)
 {
-    __shared__ float warps[2][ROW_THREADS / 32];
     FOR_ROWS (index) {
-        const row<N> r(p, index);
+        const row<T, N> r(p, index);
         float mean = r.template fold<false>(warps[0], [](float x) { return x; }) / (float)p.n;
         float squares =
             r.template fold<false>(warps[1], [&](float x) { return (x - mean) * (x - mean); });
         float factor = rsqrtf(squares / (float)p.n + p.epsilon);
         r.each([&](int64_t at, floats<N> x) {
-            floats<N> scale = load_or<N>(p.scale, at, 1);
-            floats<N> bias = load_or<N>(p.bias, at, 0);
+            floats<N> scale = load_or<T, N>(p.scale, at, 1);
+            floats<N> bias = load_or<T, N>(p.bias, at, 0);
             EACH (i, N)
                 x.at[i] = fmaf((x.at[i] - mean) * factor, scale.at[i], bias.at[i]);
-            store(p.output.data, p.output.dtype, r.output + at, x);
+            store_as<T>(p.output.data, r.output + at, x);
         });
     }
+}
+
+template <int N> DEVICE void run_softmax(const rows_params &p)
+{
+    __shared__ warp_totals warps[2];
+    with_type(p.input.dtype, [&](auto type) { softmax_rows<decltype(type), N>(p, warps); });
+}
+
+template <int N> DEVICE void run_norm(const rows_params &p)
+{
+    __shared__ warp_totals warps[2];
+    with_type(p.input.dtype, [&](auto type) { normalize_rows<decltype(type), N>(p, warps); });
 }
 
 KERNEL(softmax, rows_params, ROW_THREADS, run_softmax<1>)

@@ -152,6 +152,11 @@ inline int __all_sync(unsigned mask, int vote)
     return gpusim::ballot(mask, !vote) == 0;
 }
 
+template <typename T> void __stwb(T *address, T value)
+{
+    *address = value;
+}
+
 template <typename T> T __ldg(const T *address)
 {
     return *address;
