@@ -15,7 +15,10 @@ SYSTEM_LIBS := -pthread -lm -ldl
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo test lint format models bench release-check gpu-check clean help
+.PHONY: all cpu-only demo test lint format models bench release-check gpu-check clean help
+
+# The simulator runs no machine code, so the tests build kernels for one GPU unless told otherwise.
+TEST_ARCHS := $(or $(CUDA_ARCHS),90)
 
 include core/build.mk
 include tools/cli/build.mk
@@ -28,7 +31,9 @@ endif
 include tests/build.mk
 include tools/lint.mk
 
-all: $(LIBRARIES) $(CLI) $(PROBE) $(EXTENSIONS) ## the library, the command line, and the GPU extensions if they can be built
+all: cpu-only $(EXTENSIONS) ## the library, the command line, and the GPU extensions if they can be built
+
+cpu-only: $(LIBRARIES) $(CLI) $(PROBE) ## the same without the GPU extensions
 
 # The targets below install what they lack, and then build in a second make, which sees it.
 # It uses all cores unless -j was given.
@@ -39,14 +44,17 @@ comma := ,
 
 demo: ## classify a bundled image with a bundled model
 	@tools/setup.sh demo
-	@+$(AGAIN) -s all
+	@+$(AGAIN) -s cpu-only
 	$(CLI) run tools/demo/lenet5.onnx tools/demo/sample.png
 
-test: ## the C tests, also under the address sanitizer, and the end-to-end tests
+test: ## the C tests, also under the address sanitizer, the GPU backends on a simulator, and the end-to-end tests
 	@tools/setup.sh test
-	@+$(AGAIN) -s WERROR=-Werror all c-tests
+	@+$(AGAIN) -s WERROR=-Werror CUDA_ARCHS='$(TEST_ARCHS)' all c-tests gpu-tests
 	@+LYRE_TEST_SEEDS=25 $(WITH_ADDRESS_SANITIZER) c-tests
 	LYRE_BUILD=$(BUILD) $(VENV)/pytest -q
+ifneq ($(filter-out $(TEST_ARCHS),$(CUDA_ARCHS)),)
+	@echo "note: $(BUILD)/ now has kernels for sm_$(TEST_ARCHS) alone; 'make' builds them for every GPU" >&2
+endif
 
 lint: ## check the format of all code, and analyze it
 	@tools/setup.sh lint
@@ -65,11 +73,14 @@ bench: models ## time ResNet-50 and BERT beside ONNX Runtime
 	@+$(AGAIN) -s all
 	$(VENV)/python bench/run.py
 
-release-check: test lint models ## the slow checks: real models, more seeds, more sanitizers
-	$(CLI) verify models/*/
+release-check: test lint models ## the slow checks: real models, more seeds, more sanitizers, every GPU, CUDA 12
+	@+$(AGAIN) -s WERROR=-Werror all
+	$(CLI) verify --backend cpu models/*/
 	@+LYRE_TEST_SEEDS=3000 $(AGAIN) -s c-tests
+	@+$(AGAIN) -s GPU_SEEDS=200 gpu-tests gpu-models
+	+BUILD=$(BUILD) tools/check_cuda12.sh
 	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests
-	@+$(WITH_ADDRESS_SANITIZER) all
+	@+$(WITH_ADDRESS_SANITIZER) cpu-only
 	LYRE_BUILD=$(BUILD)/address $(VENV)/pytest -q
 
 gpu-check: ## all that needs a real GPU; PARTS=... runs only some, and PARTS=--simulated rehearses

@@ -40,7 +40,9 @@ CUDA_SOURCES := $(wildcard ext-cuda/*.c)
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(CUDA_OBJ)/%.o)
 KERNEL_SOURCES := $(wildcard ext-cuda/kernels/*.cu)
 FATBIN := $(CUDA_OBJ)/kernels$(subst $() ,,$(CUDA_ARCHS:%=-%)).fatbin
-CUDA_CPPFLAGS := -Iext-cuda -isystem $(CUDA_INCLUDE) -DFATBIN='"$(FATBIN)"' \
+# Naming /usr/include would break the C++ library's #include_next.
+NVIDIA_INCLUDES = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDNN_INCLUDE) $(CUDA_INCLUDE)))
+CUDA_CPPFLAGS = -Iext-cuda $(NVIDIA_INCLUDES) -DFATBIN='"$(FATBIN)"' \
 	-DMACHINE_CODE='$(CUDA_ARCHS:%=%,)' -DPTX=$(lastword $(CUDA_ARCHS))
 LINK_EXTENSION = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ $(SYSTEM_LIBS) -o $@
 

@@ -20,7 +20,6 @@ CUDNN_EXTENSION := $(BUILD)/lib/liblyre-cudnn$(CUDNN_MAJOR)-cuda$(CUDA_MAJOR).so
 EXTENSIONS += $(CUDNN_EXTENSION)
 CUDNN_SOURCES := $(wildcard ext-cudnn/*.c)
 CUDNN_OBJECTS := $(CUDNN_SOURCES:%.c=$(CUDA_OBJ)/%.o)
-CUDA_CPPFLAGS += $(addprefix -isystem ,$(filter-out /usr/include,$(CUDNN_INCLUDE)))
 
 # It has its own copy of the parts of ext-cuda that keep no state.
 $(CUDNN_EXTENSION): $(CUDNN_OBJECTS) \

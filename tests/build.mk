@@ -20,22 +20,29 @@ $(BUILD)/tests/runtime/test_allocation: WRAPPED := malloc calloc realloc aligned
 .PHONY: c-tests $(TEST_PROGRAMS:%=%.run)
 c-tests: $(filter-out $(BUILD)/tests/cuda/%,$(TEST_PROGRAMS:%=%.run))
 
-# The GPU backends, on the simulator.
-ON_SIMULATOR = LYRE_EXTENSION_PATH=$(BUILD)/lib LYRE_CUDA_PATH=$(BUILD)/gpusim LYRE_CUDNN_DEPTHWISE=1
+# The GPU backends that can be built here, on the simulator.
+GPU_BACKENDS := $(if $(CUDA_EXTENSION),cuda) $(if $(CUDNN_EXTENSION),cudnn)
 GPU_SEEDS ?= 18
-.PHONY: gpu-tests gpu-tests-sessions gpu-tests-cuda gpu-tests-cudnn
-ifdef CUDNN_EXTENSION
-gpu-tests: gpu-tests-sessions gpu-tests-cuda gpu-tests-cudnn
-else
-gpu-tests:
-	@echo "note: the GPU backends are not tested, since they cannot be built here" >&2
+GPU_MODELS ?= models/*/
+ON_SIMULATOR = LYRE_EXTENSION_PATH=$(BUILD)/lib LYRE_CUDA_PATH=$(BUILD)/gpusim
+
+.PHONY: gpu-tests gpu-tests-sessions gpu-models $(GPU_BACKENDS:%=gpu-tests-%) $(GPU_BACKENDS:%=gpu-models-%)
+gpu-models: $(GPU_BACKENDS:%=gpu-models-%)
+gpu-tests: $(GPU_BACKENDS:%=gpu-tests-%) $(if $(CUDNN_EXTENSION),gpu-tests-sessions)
+ifndef CUDA_EXTENSION
+	@echo "note: skipped the tests of the GPU backends and their simulator, which need the CUDA toolkit" >&2
+else ifndef CUDNN_EXTENSION
+	@echo "note: skipped the tests of the cudnn backend and of GPU sessions, which need cuDNN's headers" >&2
 endif
 
 gpu-tests-sessions: $(BUILD)/tests/cuda/test_sessions all gpusim
 	$(ON_SIMULATOR) $<
 
-gpu-tests-cuda gpu-tests-cudnn: gpu-tests-%: $(BUILD)/tests/runtime/test_differential all gpusim
-	$(ON_SIMULATOR) LYRE_TEST_BACKENDS=$* LYRE_TEST_SEEDS=$(GPU_SEEDS) $<
+$(GPU_BACKENDS:%=gpu-tests-%): gpu-tests-%: $(BUILD)/tests/runtime/test_differential all gpusim
+	$(ON_SIMULATOR) LYRE_CUDNN_DEPTHWISE=1 LYRE_TEST_BACKENDS=$* LYRE_TEST_SEEDS=$(GPU_SEEDS) $<
+
+$(GPU_BACKENDS:%=gpu-models-%): gpu-models-%: all gpusim
+	$(ON_SIMULATOR) $(CLI) verify --backend $* --strict $(GPU_MODELS)
 
 $(TEST_PROGRAMS:%=%.run): %.run: %
 	$<

@@ -1,13 +1,21 @@
 # Formatters and linters, for `make lint` and `make format`.
 
-C_FILES = $(shell find include core tools tests -name '*.[ch]')
+C_FILES = $(shell find include core ext-cuda ext-cudnn tools tests \
+	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDY_TARGETS := $(addprefix tidy/,$(CORE_SOURCES) $(CLI_SOURCES) tools/probe/main.c \
 	$(filter-out tests/gpusim/%,$(wildcard tests/*/*.c)))
 TIDY = $(VENV)/clang-tidy --quiet $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests $(CLI_CPPFLAGS)
 
+# These are empty where NVIDIA's headers are missing.
+TIDY_EXTENSIONS := $(addprefix tidy/,$(CUDA_SOURCES) $(CUDNN_SOURCES))
+TIDY_SIMULATOR := $(addprefix tidy/,$(GPUSIM_CXX_SOURCES))
+TIDY_KERNELS := $(addprefix tidy/,$(KERNEL_SOURCES))
+TIDY_GPU = $(VENV)/clang-tidy --quiet --header-filter='(ext-cuda|ext-cudnn|tests)/.*'
+
+.PHONY: lint-gpu $(TIDY_EXTENSIONS) $(TIDY_SIMULATOR) $(TIDY_KERNELS)
 .PHONY: lint-all lint-format lint-python format-all $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)
 
-lint-all: lint-format lint-python $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)
+lint-all: lint-format lint-python lint-gpu $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)
 
 lint-format:
 	$(VENV)/clang-format --dry-run --Werror $(C_FILES)
@@ -16,6 +24,28 @@ lint-format:
 lint-python:
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
+
+lint-gpu: $(TIDY_EXTENSIONS) $(TIDY_KERNELS) $(TIDY_SIMULATOR)
+ifndef CUDA_EXTENSION
+	@echo "note: skipped the analysis of the GPU code, which needs the CUDA toolkit" >&2
+else ifndef CUDNN_EXTENSION
+	@echo "note: skipped the analysis of the code that needs cuDNN's headers" >&2
+endif
+
+$(TIDY_EXTENSIONS): tidy/%:
+	$(TIDY_GPU) $* -- $(LANGUAGE) $(WARNINGS) $(CUDA_CPPFLAGS)
+
+$(TIDY_SIMULATOR): tidy/%:
+	$(TIDY_GPU) $* -- $(GPUSIM_LINT_FLAGS)
+
+# As host code, through the simulator's shim, with the marks that it leaves defined away.
+# The kernels are written as C with templates, and share params.h with C, so C++'s manners are off.
+KERNEL_CHECKS := -misc-use-anonymous-namespace,-misc-use-internal-linkage,-misc-const-correctness
+KERNEL_CHECKS := $(KERNEL_CHECKS),-performance-enum-size
+$(TIDY_KERNELS): tidy/%:
+	$(TIDY_GPU) --checks=$(KERNEL_CHECKS) $* -- -x c++ $(GPUSIM_LINT_FLAGS) \
+		-Wno-unknown-pragmas -Iinclude -Iext-cuda -include kernels/shim.h \
+		-DGPUSIM_PARAMETER= -DGPUSIM_NAME= '-DGPUSIM_BOUNDS(...)='
 
 $(TIDY_TARGETS): tidy/%:
 	$(call TIDY,$*)

@@ -9,7 +9,7 @@ usage() {
     cat >&2 <<'END'
 usage: tools/setup.sh TARGET...
   demo     a C compiler and the image libraries
-  test     demo, plus cmocka, and pytest and ONNX Runtime in .venv
+  test     demo, plus cmocka, a C++ compiler, and pytest and ONNX Runtime in .venv
   lint     test, plus the formatters and linters in .venv
   models   PyTorch and Transformers in .venv-models (several GB)
   train    models, plus the Fashion-MNIST data set
@@ -31,6 +31,7 @@ give_up() {
 # CC is unquoted because it may carry words of its own, as in "ccache gcc".
 has_command() { command -v "$1" >/dev/null; }
 has_compiler() { ${CC:-cc} --version; }
+has_cxx_compiler() { ${CXX:-g++} --version; }
 has_header() { echo "#include <$1>" | ${CC:-cc} -E -x c -; }
 has_library() { pkg-config --exists "$1"; }
 
@@ -58,6 +59,7 @@ find_missing_packages() {
         need libjpeg-dev has_library libjpeg
     fi
     if wants test; then
+        need g++ has_cxx_compiler
         need libcmocka-dev has_library cmocka
     fi
     if wants test || wants models; then

@@ -1,28 +1,31 @@
 # The GPU simulator: stand-ins for the driver, cuBLASLt and cuDNN. See docs/simulator.md.
 
-CUDA_HOME ?= $(CUDA_ROOT)
 GPUSIM := tests/gpusim
 GPUSIM_OUT := $(BUILD)/gpusim
 GPUSIM_OBJ := $(BUILD)/obj/$(GPUSIM)
-GPUSIM_CUDA_MAJOR := $(shell sed -n 's/^.define CUDA_VERSION \([0-9]*\)...$$/\1/p' \
-	$(CUDA_HOME)/include/cuda.h 2>/dev/null)
 
 GPUSIM_DRIVER := $(GPUSIM_OUT)/libcuda.so.1
-GPUSIM_CUBLASLT := $(GPUSIM_OUT)/libcublasLt.so.$(GPUSIM_CUDA_MAJOR)
+GPUSIM_CUBLASLT := $(GPUSIM_OUT)/libcublasLt.so.$(CUDA_MAJOR)
 GPUSIM_CUDNN := $(GPUSIM_OUT)/libcudnn.so.9
-GPUSIM_LIBRARIES := $(GPUSIM_DRIVER) $(GPUSIM_CUBLASLT) $(GPUSIM_CUDNN) $(GPUSIM_OUT)/kernels.so
+GPUSIM_LIBRARIES := $(GPUSIM_DRIVER) $(GPUSIM_CUBLASLT) $(GPUSIM_OUT)/kernels.so \
+	$(if $(CUDNN_EXTENSION),$(GPUSIM_CUDNN))
 GPUSIM_PLANTED := $(GPUSIM_OUT)/planted $(GPUSIM_OUT)/planted.so
 
-GPUSIM_C_SOURCES :=
-GPUSIM_CXX_SOURCES := $(wildcard $(GPUSIM)/*/*.cpp)
+GPUSIM_CXX_SOURCES := $(filter-out $(if $(CUDNN_EXTENSION),,$(GPUSIM)/cudnn/%), \
+	$(wildcard $(GPUSIM)/*/*.cpp))
 GPUSIM_WARNINGS := $(filter-out -Wstrict-prototypes -Wmissing-prototypes,$(WARNINGS))
-GPUSIM_LINT_FLAGS := -std=c++17 -I$(GPUSIM) -isystem $(CUDA_HOME)/include \
-	$(addprefix -isystem ,$(CUDNN_INCLUDE)) $(GPUSIM_WARNINGS)
+GPUSIM_LINT_FLAGS := -std=c++17 -I$(GPUSIM) $(NVIDIA_INCLUDES) $(GPUSIM_WARNINGS)
 GPUSIM_COMPILE = $(CXX) $(GPUSIM_LINT_FLAGS) -fPIC -pthread -MMD -MP
 gpusim_objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1:%=$(GPUSIM)/%/*.cpp)))
 
 .PHONY: gpusim
-gpusim: $(GPUSIM_LIBRARIES) $(GPUSIM_PLANTED) ## the GPU simulator
+gpusim: $(GPUSIM_LIBRARIES) $(GPUSIM_PLANTED) $(GPUSIM_OUT)/constants.h ## the GPU simulator
+
+# The Python tests take their constants from the headers that the stand-ins were built with.
+$(GPUSIM_OUT)/constants.h: $(addprefix $(CUDA_INCLUDE)/,library_types.h cublas_api.h cublasLt.h) \
+		$(if $(CUDNN_EXTENSION),$(CUDNN_INCLUDE)/cudnn_graph.h)
+	@mkdir -p $(@D)
+	cat $^ > $@
 
 # The arithmetic must be fast in any build, and the sanitizers cannot follow fibers.
 GPUSIM_CFLAGS = $(CFLAGS)

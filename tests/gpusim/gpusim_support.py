@@ -11,13 +11,11 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 SIMULATOR = ROOT / os.environ.get("LYRE_BUILD", "build") / "gpusim"
-INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 
 
 @functools.cache
 def constants():
-    headers = ["library_types.h", "cublas_api.h", "cublasLt.h", "cudnn_graph.h"]
-    text = "".join((INCLUDE / name).read_text() for name in headers if (INCLUDE / name).exists())
+    text = (SIMULATOR / "constants.h").read_text()
     found = re.findall(r"\b(CU\w+)(?: +CUDNN_DEPRECATED_ENUM)? *= *(\d+)", text)
     return {name: int(value) for name, value in found}
 

@@ -142,6 +142,8 @@ class Graph:
 
     def __init__(self, device):
         self.device = device
+        if not (SIMULATOR / "libcudnn.so.9").exists():
+            pytest.skip("needs cuDNN's headers")
         self.dnn = Cudnn(SIMULATOR / "libcudnn.so.9")
         self.handle = self.dnn.make("cudnnCreate")
         self.uids = itertools.count(1)
