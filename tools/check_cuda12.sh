@@ -62,12 +62,12 @@ alone() {
 
 # expect TITLE FINDING EXTENSIONS DRIVER_VERSION LIBRARIES
 #
-# NVIDIA's libraries cannot compute on the simulator's driver, so doctor's closing self-test fails
-# exactly where everything pairs. A problem must also stop a model from loading, with the same cause.
+# NVIDIA's libraries cannot make a handle on the simulator's driver, so doctor's closing trial fails
+# there. Any other problem must be the one expected, and must also stop a model from loading.
 expect() {
     if LYRE_EXTENSION_PATH=$3 GPUSIM_DRIVER_VERSION=$4 LYRE_CUDA_PATH=$driver:$5 \
         python3 - "$build/bin/lyre" "$2" <<'END'; then
-import json, subprocess, sys
+import json, re, subprocess, sys
 
 lyre, expected = sys.argv[1:]
 def run(*words):
@@ -75,13 +75,14 @@ def run(*words):
 
 findings = json.loads(run("doctor", "--json").stdout)["findings"]
 problems = {f["id"]: f["cause"] for f in findings if f["severity"] == "problem"}
-problems.pop("self-test", None)
+if re.search("(cublasLt|cudnn)Create failed", problems.get("trial-failed", "")):
+    del problems["trial-failed"]
 if set(problems) != set(expected.split()):
     sys.exit(f"expected {expected or 'no problem'}, found {problems}")
 if problems:
     refusal = run("run", "tools/demo/lenet5.onnx", "tools/demo/sample.png")
-    if not refusal.returncode or not any(cause in refusal.stderr for cause in problems.values()):
-        sys.exit(f"expected one of {problems} at load time, found: {refusal.stderr}")
+    if not refusal.returncode or problems[expected].split(",")[0] not in refusal.stderr:
+        sys.exit(f"expected {problems} at load time, found: {refusal.stderr}")
 END
         echo "ok      $1"
     else

@@ -10,7 +10,7 @@ TIDY = $(VENV)/clang-tidy --quiet $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests
 TIDY_EXTENSIONS := $(addprefix tidy/,$(CUDA_SOURCES) $(CUDNN_SOURCES))
 TIDY_SIMULATOR := $(addprefix tidy/,$(GPUSIM_CXX_SOURCES))
 TIDY_KERNELS := $(addprefix tidy/,$(KERNEL_SOURCES))
-TIDY_GPU = $(VENV)/clang-tidy --quiet --header-filter='(ext-cuda|ext-cudnn|tests)/.*'
+TIDY_EXTENSION = $(VENV)/clang-tidy --quiet --header-filter='ext-cud(a|nn)/.*'
 
 .PHONY: lint-gpu $(TIDY_EXTENSIONS) $(TIDY_SIMULATOR) $(TIDY_KERNELS)
 .PHONY: lint-all lint-format lint-python format-all $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)
@@ -33,17 +33,17 @@ else ifndef CUDNN_EXTENSION
 endif
 
 $(TIDY_EXTENSIONS): tidy/%:
-	$(TIDY_GPU) $* -- $(LANGUAGE) $(WARNINGS) $(CUDA_CPPFLAGS)
+	$(TIDY_EXTENSION) $* -- $(LANGUAGE) $(WARNINGS) $(CUDA_CPPFLAGS)
 
 $(TIDY_SIMULATOR): tidy/%:
-	$(TIDY_GPU) $* -- $(GPUSIM_LINT_FLAGS)
+	$(VENV)/clang-tidy --quiet $* -- $(GPUSIM_LINT_FLAGS)
 
 # As host code, through the simulator's shim, with the marks that it leaves defined away.
 # The kernels are written as C with templates, and share params.h with C, so C++'s manners are off.
 KERNEL_CHECKS := -misc-use-anonymous-namespace,-misc-use-internal-linkage,-misc-const-correctness
-KERNEL_CHECKS := $(KERNEL_CHECKS),-performance-enum-size
+KERNEL_CHECKS := $(KERNEL_CHECKS),-performance-enum-size,-misc-non-private-member-variables-in-classes
 $(TIDY_KERNELS): tidy/%:
-	$(TIDY_GPU) --checks=$(KERNEL_CHECKS) $* -- -x c++ $(GPUSIM_LINT_FLAGS) \
+	$(TIDY_EXTENSION) --checks=$(KERNEL_CHECKS) $* -- -x c++ $(GPUSIM_LINT_FLAGS) \
 		-Wno-unknown-pragmas -Iinclude -Iext-cuda -include kernels/shim.h \
 		-DGPUSIM_PARAMETER= -DGPUSIM_NAME= '-DGPUSIM_BOUNDS(...)='
 

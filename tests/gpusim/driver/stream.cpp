@@ -310,3 +310,12 @@ CUresult cuEventDestroy(CUevent handle)
 {
     return destroying(__func__, EVENT, handle, [](const object &) {});
 }
+
+/* A driver keeps the name that a build for CUDA 12 asks for. */
+#ifdef cuEventElapsedTime
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    return cuEventElapsedTime_v2(milliseconds, start, end);
+}
+#endif
