@@ -9,6 +9,7 @@ typedef struct placement {
     const lyre_provider *provider;
     const device *device;
     const char *declined; /* why those asked before would not */
+    uint64_t result_id;   /* see lyre_observation */
 } placement;
 
 typedef struct compilation {
@@ -18,6 +19,10 @@ typedef struct compilation {
     const network *network;
     store *store;
     plan *plan;
+
+    /* The graph as it was before anything that depends on the backend or the precision. */
+    const node **common_nodes; /* in order, up to a NULL */
+    uint64_t fingerprint;
 
     /* The node being prepared. */
     const node *node;
@@ -29,6 +34,9 @@ typedef struct compilation {
 #define PLAN_NEW(c, type, count) NEW_IN(&(c)->job, &(c)->plan->arena, type, count)
 
 /* ---- place.c -------------------------------------------------------------------------------- */
+
+/* Notes the nodes that other plans for these shapes have too, so that their results get ids. */
+void note_common_nodes(compilation *c);
 
 /* Finds a provider for every node. The result is indexed by the nodes' positions. */
 const placement *place_nodes(compilation *c);

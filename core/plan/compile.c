@@ -66,6 +66,7 @@ static void compile(void *context)
     keep_request(c);
     build_graph(c);
     optimize(&c->graph);
+    note_common_nodes(c);
     lyre_precision precision = c->plan->request.target.precision;
     if (precision == LYRE_PRECISION_FP16 || precision == LYRE_PRECISION_BF16)
         narrow_storage(&c->graph, precision == LYRE_PRECISION_FP16 ? LYRE_F16 : LYRE_BF16);

@@ -1,4 +1,5 @@
 /* Choosing a provider for each node: the backend's in their order, then the CPU's, then ref. */
+#include "base/hash.h"
 #include "passes/passes.h"
 #include "plan/compilation.h"
 #include "ref/ref.h"
@@ -35,17 +36,65 @@ static bool offer_to_backend(compilation *c, node *n, const device *device, plac
     return false;
 }
 
-const placement *place_nodes(compilation *c)
+static void place_node(compilation *c, node *n, placement *placement)
 {
     const target *target = &c->plan->request.target;
-    size_t before_splitting = c->graph.last ? c->graph.last->position + 1 : 0;
-    placement *placements = NEW(&c->job, placement, 2 * before_splitting);
+    placement->declined = "";
+    if (!offer_to_backend(c, n, target->device, placement) &&
+        (target->cpu == target->device || !offer_to_backend(c, n, target->cpu, placement)))
+        offer(c, n, target->cpu, &ref_provider, placement);
+}
+
+static size_t count_nodes(const graph *g)
+{
+    return g->last ? g->last->position + 1 : 0;
+}
+
+static uint64_t hash_view(uint64_t hash, const view *v)
+{
+    return hash_bytes(hash_word(hash, v->dtype), v->shape, v->rank * sizeof *v->shape);
+}
+
+/* A model's own 16-bit types may or may not have been widened, and the two graphs fuse differently.
+ * The fingerprint keeps their ids apart. */
+void note_common_nodes(compilation *c)
+{
+    c->common_nodes = NEW(&c->job, const node *, count_nodes(&c->graph) + 1);
+    for (const node *n = c->graph.first; n; n = n->next) {
+        c->common_nodes[n->position] = n;
+        c->fingerprint = hash_view(hash_word(c->fingerprint, n->op), &n->output);
+        for (int i = 0; i < n->program.length; i++)
+            c->fingerprint = hash_word(c->fingerprint, n->program.code[i].op);
+    }
+}
+
+static void report_progress(compilation *c, size_t done, size_t total)
+{
+    const target *target = &c->plan->request.target;
+    if (!target->progress)
+        return;
+    lyre_error error = {0};
+    lyre_status status = target->progress(target->progress_context, done, total, &error);
+    if (status)
+        job_fail(&c->job, status, "%s", *error.message ? error.message : "compiling was stopped");
+}
+
+const placement *place_nodes(compilation *c)
+{
+    size_t total = count_nodes(&c->graph);
+    placement *placements = NEW(&c->job, placement, 2 * total); /* each may lose its tail */
     placement *next = placements;
-    for (node *n = c->graph.first; n; n = n->next, next++) {
-        next->declined = "";
-        if (!offer_to_backend(c, n, target->device, next) &&
-            (target->cpu == target->device || !offer_to_backend(c, n, target->cpu, next)))
-            offer(c, n, target->cpu, &ref_provider, next);
+    size_t done = 0;
+    size_t common = 0;
+    report_progress(c, 0, total);
+    for (node *n = c->graph.first; n;) {
+        node *following = n->next;
+        bool is_common = n == c->common_nodes[common];
+        for (; n != following; n = n->next) /* the node, then its tail if that is split off */
+            place_node(c, n, next++);
+        if (is_common)
+            next[-1].result_id = hash_word(c->fingerprint, common++) | 1;
+        report_progress(c, ++done, total);
     }
     graph_sweep(&c->graph);
     return placements;

@@ -46,6 +46,7 @@ typedef struct step {
     lyre_direction direction;
     size_t bytes;
     lyre_step_info info;
+    uint64_t result_id; /* see lyre_observation */
 } step;
 
 /* All that tells two plans of a model apart. Of each tensor only the shape and memory count. */

@@ -142,6 +142,8 @@ static void prepare_kernel(compilation *c, const node *n, const placement *place
     job_check(&c->job, status);
     step->kernel = kernel;
     step->info.kernel = kernel.name ? kernel.name : "";
+    step->info.workspace_bytes = kernel.scratch_bytes;
+    step->result_id = placement->result_id;
 }
 
 static void schedule_node(scheduler *s, const node *n, const placement *placement)

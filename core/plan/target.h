@@ -22,7 +22,9 @@ typedef struct target {
     lyre_precision precision;
     int threads;
     bool tune;
-    size_t memory_limit; /* 0 for none */
+    size_t memory_limit;       /* 0 for none */
+    lyre_progress_fn progress; /* NULL for none; like its context, valid only while compiling */
+    void *progress_context;
 } target;
 
 /* The memory that a device computes in. */

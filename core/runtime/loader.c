@@ -138,6 +138,10 @@ static void refuse(request *r, const survey *s, const char *backend)
     const lyre_finding *problem = first_problem(&s->chosen, backend);
     if (!problem)
         return;
+    if (s->plan_for)
+        job_fail(&r->job, LYRE_ERROR_BACKEND, "the %s backend cannot plan for sm_%d: %s%s%s",
+                 backend, s->plan_for, problem->cause, *problem->fix ? "\nfix: " : "",
+                 problem->fix);
     job_fail(&r->job, LYRE_ERROR_BACKEND,
              "the %s backend cannot be used: %s%s%s\n%s--backend cpu runs without it; 'lyre "
              "doctor' shows all that is installed",
@@ -166,7 +170,7 @@ static void load_choice(request *r, const survey *s, bool with_cudnn)
     remember_paths(c);
     preload(&r->job, c, PART_DRIVER);
     selected->backend = initialize(&r->job, "cuda", c->cuda->path, c->cuda->table, NULL);
-    selected->driver_version = s->driver->version;
+    selected->driver_version = s->driver ? s->driver->version : 0;
     selected->cuda_version = c->cuda->table->cuda_version;
     pinned_major = c->major;
     if (!with_cudnn)
@@ -183,13 +187,16 @@ static void load_for_gpu(void *context)
 {
     request *r = context;
     survey s = {.job = &r->job,
-                .device = r->device,
+                .device = (int)max64(r->device, 0),
+                .plan_for = (int)max64(-r->device, 0),
                 .wants_cudnn = strcmp(r->name, "cuda") != 0,
                 .seconds = PROBE_SECONDS,
                 .pinned_major = pinned_major};
     survey_run(&s);
     const char *why = NULL;
     const char *backend = strcmp(r->name, "auto") == 0 ? survey_auto(&s, &why) : r->name;
+    if (s.plan_for && strcmp(backend, "cpu") == 0)
+        backend = "cuda"; /* for the refusal, which says what is missing */
     snprintf(r->selected->why, sizeof r->selected->why, "%s", why ? why : "");
     if (strcmp(backend, "cpu") == 0) {
         r->selected->backend = &cpu_backend;
@@ -209,7 +216,8 @@ lyre_status select_backend(const char *name, int device, selection *selected, ly
     arena arena = {0};
     request request = {{.arena = &arena, .error = error}, name, device, selected};
     int row = strcmp(name, "auto") == 0 ? 0 : strcmp(name, "cuda") == 0 ? 1 : 2;
-    selection *known = for_gpu && device < MOST_GPUS ? &selections[row][device] : NULL;
+    selection *known =
+        for_gpu && device >= 0 && device < MOST_GPUS ? &selections[row][device] : NULL;
     lyre_status status = LYRE_OK;
     pthread_mutex_lock(&lock);
     if (known && known->backend)

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-static lyre_status reserve(lyre_session *session, lyre_memory memory, reservation *reservation,
-                           size_t bytes, lyre_error *error)
+lyre_status session_reserve(lyre_session *session, lyre_memory memory, reservation *reservation,
+                            size_t bytes, lyre_error *error)
 {
     if (reservation->memory && bytes <= reservation->bytes)
         return LYRE_OK;
@@ -62,10 +62,10 @@ static lyre_status reserve_for_plan(lyre_session *session, const plan *plan, lyr
                            plan->device_weight_bytes + plan->arena_bytes[LYRE_MEMORY_DEVICE],
                            error));
     for (lyre_memory side = 0; side <= device_memory(session->target.device); side++)
-        TRY(reserve(session, side, &session->arenas[side], plan->arena_bytes[side], error));
+        TRY(session_reserve(session, side, &session->arenas[side], plan->arena_bytes[side], error));
     if (session->options.profile) {
         size_t bytes = plan->step_count * sizeof(double);
-        TRY(reserve(session, LYRE_MEMORY_HOST, &session->seconds, bytes, error));
+        TRY(session_reserve(session, LYRE_MEMORY_HOST, &session->seconds, bytes, error));
         memset(session->seconds.memory, 0, bytes);
     }
     return LYRE_OK;
@@ -144,7 +144,8 @@ static lyre_status place_output(lyre_session *session, size_t index, char **base
     }
     if (input_within(session, &(lyre_tensor){.data = slot->own.memory, .bytes = slot->own.bytes}))
         *slot = (output_slot){.own = slot->spare, .spare = slot->own};
-    TRY(reserve(session, LYRE_MEMORY_HOST, &slot->own, session->plan->outputs[index].bytes, error));
+    TRY(session_reserve(session, LYRE_MEMORY_HOST, &slot->own, session->plan->outputs[index].bytes,
+                        error));
     *base = slot->own.memory;
     return LYRE_OK;
 }

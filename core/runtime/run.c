@@ -36,6 +36,11 @@ static lyre_status launch(lyre_session *session, const step *step, lyre_error *e
     return step->kernel.run(&launch, error);
 }
 
+static bool waits_for_each_step(const lyre_session *session)
+{
+    return session->options.profile || session->options.step_by_step || session->observer;
+}
+
 static lyre_status run_step(lyre_session *session, const step *step, lyre_error *error)
 {
     if (device_memory(step->device) == LYRE_MEMORY_HOST)
@@ -44,12 +49,14 @@ static lyre_status run_step(lyre_session *session, const step *step, lyre_error 
         session->queued = true;
     double start = session->options.profile ? clock_seconds() : 0;
     lyre_status status = launch(session, step, error);
-    if (!status && (session->options.profile || session->options.step_by_step))
+    if (!status && waits_for_each_step(session))
         status = session_settle(session, error);
     if (session->options.profile)
         ((double *)session->seconds.memory)[step - session->plan->steps] += clock_seconds() - start;
     if (status)
         error_prepend(error, "node '%s' (%s): ", step->info.node, step->info.op);
+    else if (session->observer && step->kernel.run)
+        status = session_show(session, step, error);
     return status;
 }
 
@@ -69,8 +76,7 @@ static lyre_status run_stretch(void *context, lyre_error *error)
 
 static bool can_replay(const lyre_session *session, const step *step)
 {
-    return step->kernel.run && step->device->table->replay && !session->options.profile &&
-           !session->options.step_by_step;
+    return step->kernel.run && step->device->table->replay && !waits_for_each_step(session);
 }
 
 /* Covers every address on the device that the plan's kernels can be given. */
@@ -130,6 +136,9 @@ static void notify(void (*hook)(void *stream), void *stream)
 
 static lyre_status enqueue(lyre_session *session, lyre_error *error)
 {
+    if (session->options.plan_for)
+        return fail(error, LYRE_ERROR_ARGUMENT, "this session only plans for sm_%d, and cannot run",
+                    session->options.plan_for);
     session->state = SESSION_UNPREPARED;
     TRY(check_inputs_bound(session, error));
     TRY(session_prepare(session, false, error));

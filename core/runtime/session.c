@@ -4,14 +4,33 @@
 #include "base/log.h"
 #include "base/processor.h"
 #include "cpu/cpu.h"
+#include "runtime/backends.h"
 #include "runtime/loader.h"
 #include "runtime/sized.h"
 
 #include <stdlib.h>
 
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+    LOWEST_CAPABILITY = 10,
+    HIGHEST_CAPABILITY = 999
 };
+
+static lyre_status check_plan_for(const lyre_session_options *options, lyre_error *error)
+{
+    if (options->plan_for < LOWEST_CAPABILITY || options->plan_for > HIGHEST_CAPABILITY)
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "expected a compute capability to plan for, such as 90, found %d",
+                    options->plan_for);
+    if (options->backend && !is_gpu_name(options->backend))
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "only the backends cuda and cudnn can plan for sm_%d, not '%s'",
+                    options->plan_for, options->backend);
+    if (options->tune)
+        return fail(error, LYRE_ERROR_ARGUMENT,
+                    "tuning needs a GPU, so it cannot only plan for one");
+    return LYRE_OK;
+}
 
 static lyre_status check_options(lyre_session_options *options, lyre_error *error)
 {
@@ -24,6 +43,8 @@ static lyre_status check_options(lyre_session_options *options, lyre_error *erro
     if (options->device < 0)
         return fail(error, LYRE_ERROR_ARGUMENT, "expected a device index of 0 or more, found %d",
                     options->device);
+    if (options->plan_for)
+        TRY(check_plan_for(options, error));
     options->size = sizeof *options;
     if (!options->threads)
         options->threads = processor_count();
@@ -35,14 +56,16 @@ static lyre_status choose_target(lyre_session *session, selection *selected, lyr
     lyre_session_options *options = &session->options;
     target *target = &session->target;
     TRY(model_open_device(session->model, &cpu_backend, 0, &target->cpu, error));
-    TRY(select_backend(options->backend ? options->backend : "auto", options->device, selected,
-                       error));
+    int index = options->plan_for ? -options->plan_for : options->device;
+    TRY(select_backend(options->backend ? options->backend : "auto", index, selected, error));
     const lyre_backend *backend = selected->backend;
     options->backend = backend->name;
-    TRY(model_open_device(session->model, backend, options->device, &target->device, error));
+    TRY(model_open_device(session->model, backend, index, &target->device, error));
     target->threads = options->threads;
     target->tune = options->tune;
     target->memory_limit = options->memory_limit;
+    target->progress = options->progress;
+    target->progress_context = options->progress_context;
     target->precision = options->precision;
     if (target->device == target->cpu) {
         if (options->precision > LYRE_PRECISION_FP32)
@@ -142,6 +165,7 @@ void lyre_session_free(lyre_session *session)
         release(session, LYRE_MEMORY_HOST, session->outputs[i].spare);
     }
     release(session, LYRE_MEMORY_HOST, session->seconds);
+    release(session, LYRE_MEMORY_HOST, session->observed);
     release(session, LYRE_MEMORY_HOST, session->arenas[LYRE_MEMORY_HOST]);
     release(session, LYRE_MEMORY_DEVICE, session->arenas[LYRE_MEMORY_DEVICE]);
     cache_release(&session->model->cache, session->plan);

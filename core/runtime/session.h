@@ -39,6 +39,10 @@ struct lyre_session {
         SESSION_RAN
     } state;
 
+    lyre_observer_fn observer;
+    void *observer_context;
+    reservation observed; /* on the host, for the result that the observer is shown */
+
     reservation seconds; /* a double per step, when profiling */
     lyre_session_info info;
     lyre_step_info step_info;
@@ -52,6 +56,13 @@ static inline const device *session_device(const lyre_session *session, lyre_mem
 
 /* Returns when no work is queued. */
 lyre_status session_settle(lyre_session *session, lyre_error *error);
+
+/* Makes a reservation hold at least `bytes`. Its contents are not kept. */
+lyre_status session_reserve(lyre_session *session, lyre_memory memory, reservation *reservation,
+                            size_t bytes, lyre_error *error);
+
+/* Shows the observer the result of a kernel that has just been launched. */
+lyre_status session_show(lyre_session *session, const step *step, lyre_error *error);
 
 /* Makes ready to run on the tensors now bound: the plan, memory, and the table of bases. */
 lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error);

@@ -134,7 +134,7 @@ static void judge_gpu(survey *s, choice *c)
                TEXT("CUDA %d needs compute capability %d.%d, but the GPU is %s", c->major,
                     lowest / 10, lowest % 10, gpu),
                TEXT("use a newer GPU%s", other_major(s, c)));
-    else if (c->cuda && machine_runs(s, c->major))
+    else if (c->cuda && !s->plan_for && machine_runs(s, c->major)) /* planning loads no kernels */
         judge_code(s, c, gpu);
 }
 

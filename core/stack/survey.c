@@ -1,6 +1,7 @@
 /* Running a survey: the driver first, then each CUDA major in turn, of which the best is kept. */
 #include "stack/survey.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -124,6 +125,14 @@ static void add_findings_of(survey *s, choice *c, const finding *first, const ch
             add_finding(s, c, f->public);
 }
 
+static const gpu *planned_gpu(survey *s)
+{
+    gpu *planned = NEW(s->job, gpu, 1);
+    planned->capability = s->plan_for;
+    snprintf(planned->name, sizeof planned->name, "sm_%d", s->plan_for);
+    return planned;
+}
+
 void survey_run(survey *s)
 {
     const char *root = secure_getenv("LYRE_SYSROOT");
@@ -132,9 +141,11 @@ void survey_run(survey *s)
     find_copies(s);
 
     choice driver = {0};
-    if (s->thorough || has_extension(s, false)) /* initializing a driver for nothing takes time */
+    if (s->plan_for)
+        s->gpu = planned_gpu(s);
+    else if (s->thorough || has_extension(s, false)) /* starting a driver for nothing takes time */
         judge_driver(s, &driver);
-    bool hopeless = !s->driver && !s->thorough;
+    bool hopeless = !s->driver && !s->thorough && !s->plan_for;
     s->wants_cudnn &= !hopeless;
 
     choice *c = &s->chosen;

@@ -46,6 +46,7 @@ typedef struct choice {
 typedef struct survey {
     job *job;
     int device;
+    int plan_for; /* a compute capability to judge for, in place of a driver and its GPU; or 0 */
     bool wants_cudnn;
     bool thorough;    /* probe every copy fully, and load none into this process */
     double seconds;   /* for each probe */

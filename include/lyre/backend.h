@@ -279,7 +279,9 @@ typedef enum lyre_direction {
 /* A device is opened once per model, and is called from the threads of all its sessions. */
 typedef struct lyre_device {
     uint32_t version, size;
-    /* Writes what a person would call the device to `name`. */
+    /* Writes what a person would call the device to `name`. Only "cuda" and "cudnn" get a negative
+     * index, which is minus lyre_session_options.plan_for: nothing runs on such a device, and it
+     * must open, allocate and upload without a driver. */
     lyre_status (*open)(int index, void **device, char *name, size_t name_size, lyre_error *error);
     void (*close)(void *device);
 

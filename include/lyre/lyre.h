@@ -190,6 +190,12 @@ typedef enum lyre_precision {
     LYRE_PRECISION_BF16 = 4
 } lyre_precision;
 
+/* Told how many of a compilation's `total` nodes have been given a kernel: first 0, and last
+ * `total`. It is called on the compiling thread, and must not use the model or its sessions. Any
+ * status but LYRE_OK, with a message in `error`, ends the compilation and goes to the caller. */
+typedef lyre_status (*lyre_progress_fn)(void *context, size_t done, size_t total,
+                                        lyre_error *error);
+
 typedef struct lyre_session_options {
     size_t size;              /* sizeof(lyre_session_options) */
     const char *backend;      /* "auto" (the default), "cpu", "ref", or an extension's name */
@@ -201,9 +207,12 @@ typedef struct lyre_session_options {
     void *stream;        /* the caller's stream on that device, to use in place of a new one */
     size_t memory_limit; /* on a plan's weights and working memory on a device; by default none */
     bool step_by_step;   /* wait for each step, so that a device's fault names its node */
-    bool tune;    /* time the candidate kernels while compiling, and store the winners for later */
-    int plan_for; /* a compute capability, as 90, to plan for with no GPU; such a session cannot run
-                   */
+    bool tune;           /* time the candidate kernels while compiling, and store the winners */
+    /* A compute capability, as 90 for 9.0, for "cuda" or "cudnn" to plan for without a GPU or a
+     * driver. Such a session can be prepared and inspected, but not run. */
+    int plan_for;
+    lyre_progress_fn progress; /* not called for a plan that is compiled already */
+    void *progress_context;
 } lyre_session_options;
 
 /* `options` may be NULL. The session keeps the model alive. */
@@ -266,20 +275,46 @@ typedef struct lyre_session_info {
 LYRE_API const lyre_session_info *lyre_session_describe(lyre_session *session);
 
 typedef struct lyre_step_info {
-    const char *op;       /* the primitive and what is fused into it: "conv+bias+add+max" */
-    const char *node;     /* the name of the model's node that it came from */
-    const char *output;   /* the type and shape of its result: "float32 1x64x56x56" */
-    const char *backend;  /* the provider that runs it */
-    const char *kernel;   /* that provider's name for its method */
-    const char *declined; /* "provider: reason" for each one asked before, joined by "; " */
-    double flops;         /* in one run, with a multiply-add as two */
-    double bytes;         /* of its operands */
-    double seconds;       /* summed over `profiled_runs`, the runs since the plan last changed */
+    const char *op;         /* the primitive and what is fused into it: "conv+bias+add+max" */
+    const char *node;       /* the name of the model's node that it came from */
+    const char *output;     /* the type and shape of its result: "float32 1x64x56x56" */
+    const char *backend;    /* the provider that runs it */
+    const char *kernel;     /* that provider's name for its method */
+    const char *declined;   /* "provider: reason" for each one asked before, joined by "; " */
+    double flops;           /* in one run, with a multiply-add as two */
+    double bytes;           /* of its operands */
+    double seconds;         /* summed over `profiled_runs`, the runs since the plan last changed */
+    size_t workspace_bytes; /* the kernel's scratch memory, which is part of the arena */
 } lyre_step_info;
 
 /* A step of the plan last prepared or run, valid until the next call on the session; NULL if the
  * index is out of range. */
 LYRE_API const lyre_step_info *lyre_session_step(lyre_session *session, size_t index);
+
+/* What one step computed. All that it points to is valid only during the observer's call. */
+typedef struct lyre_observation {
+    size_t index; /* of the step in the plan */
+    const lyre_step_info *step;
+    /* Results of one model, for the same inputs, that have the same id have the same shape, and
+     * would be equal in exact arithmetic, whatever their backend and precision. A run has each id
+     * at most once. 0 marks a result that has no counterpart, such as a change of type. Ids mean
+     * nothing to another process. */
+    uint64_t id;
+    /* A copy in host memory, in the type that the step stores. Its axes are in the plan's order,
+     * which may not be the model's: a convolution's channels come last. */
+    const lyre_tensor *result;
+} lyre_observation;
+
+/* Called on the running thread, and must not use the session. Any status but LYRE_OK, with a
+ * message in `error`, ends the run and goes to the caller. */
+typedef lyre_status (*lyre_observer_fn)(void *context, const lyre_observation *observation,
+                                        lyre_error *error);
+
+/* Has later runs call `observer` after each step, other than a copy to or from a device. The plan
+ * and its results stay the same, but such a run waits for every step and may allocate. NULL ends
+ * it. */
+LYRE_API lyre_status lyre_session_observe(lyre_session *session, lyre_observer_fn observer,
+                                          void *context, lyre_error *error);
 
 #ifdef __cplusplus
 }

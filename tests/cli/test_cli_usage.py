@@ -7,7 +7,7 @@ import pytest
 
 from cli_support import DEMO, PROGRAM, ROOT, failure, lyre
 
-COMMANDS = ["run", "inspect", "bench", "verify"]
+COMMANDS = ["run", "inspect", "bench", "verify", "compare", "tune"]
 
 
 def test_version_is_the_headers():
@@ -25,7 +25,7 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
     assert max(map(len, text.splitlines())) <= 100
 
     manual = (ROOT / "docs/cli.md").read_text()
-    for option in re.findall(r"^  (--?[a-z]+)", text, re.MULTILINE):
+    for option in re.findall(r"^  (--?[a-z-]+)", text, re.MULTILINE):
         assert option in manual
 
 
@@ -45,6 +45,11 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
         (f"inspect {DEMO}/lenet5.onnx --backend cdua", "did you mean 'cuda'?"),
         ("run m --precision int8", "expected fp32|tf32|fp16|bf16, found 'int8'"),
         ("run m --json", "--json does not apply"),
+        ("run m --target sm_90", "--target does not apply"),
+        ("inspect m --target h100", "such as sm_90, found 'h100'"),
+        (f"inspect {DEMO}/lenet5.onnx --target sm_9", "such as 90, found 9"),
+        (f"inspect {DEMO}/lenet5.onnx --target sm_90 --backend cpu", "only the backends cuda"),
+        ("compare m --tolerance -1", "a number above 0"),
         ("run m --top", "--top needs a value"),
         ("run m -o --top 3", "--output needs a value"),
         ("run m --top 0", "found '0'"),
@@ -72,7 +77,7 @@ def test_a_model_in_place_of_a_command_suggests_run():
     assert "did you mean 'lyre run " in failure(DEMO / "lenet5.onnx", status=2)
 
 
-@pytest.mark.parametrize("command", ["run", "inspect", "bench"])
+@pytest.mark.parametrize("command", ["run", "inspect", "bench", "compare", "tune"])
 def test_a_missing_or_truncated_model_is_named(command, tmp_path):
     assert "-absent.onnx" in failure(command, "--", "-absent.onnx")
     cut = tmp_path / "cut.onnx"

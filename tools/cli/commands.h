@@ -22,6 +22,8 @@ extern const command command_run;
 extern const command command_inspect;
 extern const command command_bench;
 extern const command command_verify;
+extern const command command_compare;
+extern const command command_tune;
 extern const command command_doctor;
 
 #endif

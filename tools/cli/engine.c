@@ -30,10 +30,10 @@ static lyre_status suggest_backend(const char *typed, lyre_error *error)
     return LYRE_ERROR_ARGUMENT;
 }
 
-lyre_status engine_open(engine *engine, const char *path, const options *options, lyre_error *error)
+lyre_session_options engine_settings(const options *options)
 {
-    lyre_session_options settings = {
-        .size = sizeof settings,
+    return (lyre_session_options){
+        .size = sizeof(lyre_session_options),
         .backend = options->backend,
         .precision = find_precision(options->precision),
         .device = options->device,
@@ -42,12 +42,24 @@ lyre_status engine_open(engine *engine, const char *path, const options *options
         .profile = options->profile,
         .memory_limit = (size_t)options->memory_limit << 20,
         .step_by_step = options->step_by_step,
+        .plan_for = options->target,
     };
+}
+
+lyre_status engine_open_with(engine *engine, const char *path, const lyre_session_options *settings,
+                             lyre_error *error)
+{
     *engine = (struct engine){0};
     TRY(lyre_model_load(path, &engine->model, error));
-    lyre_status status = lyre_session_create(engine->model, &settings, &engine->session, error);
+    lyre_status status = lyre_session_create(engine->model, settings, &engine->session, error);
     bool unknown = status && strstr(error->message, "there is no backend");
-    return unknown ? suggest_backend(options->backend, error) : status;
+    return unknown ? suggest_backend(settings->backend, error) : status;
+}
+
+lyre_status engine_open(engine *engine, const char *path, const options *options, lyre_error *error)
+{
+    lyre_session_options settings = engine_settings(options);
+    return engine_open_with(engine, path, &settings, error);
 }
 
 void engine_close(engine *engine)

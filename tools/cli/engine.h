@@ -9,7 +9,11 @@ typedef struct engine {
     lyre_session *session;
 } engine;
 
-/* Call engine_close afterwards, even if this fails. */
+lyre_session_options engine_settings(const options *options);
+
+/* Call engine_close after either of these, even if it fails. */
+lyre_status engine_open_with(engine *engine, const char *path, const lyre_session_options *settings,
+                             lyre_error *error);
 lyre_status engine_open(engine *engine, const char *path, const options *options,
                         lyre_error *error);
 

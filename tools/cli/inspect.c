@@ -15,18 +15,6 @@ typedef struct side {
     const lyre_tensor *planned; /* NULL if the shapes are not known */
 } side;
 
-static const char *size_text(scope *scope, size_t bytes)
-{
-    static const char *const units[] = {"KiB", "MiB", "GiB"};
-    if (bytes < 1024)
-        return scope_format(scope, "%zu byte%s", bytes, plural(bytes));
-    double amount = (double)bytes / 1024;
-    size_t unit = 0;
-    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-        amount /= 1024;
-    return scope_format(scope, "%.1f %s", amount, units[unit]);
-}
-
 static void print_side(scope *scope, const char *title, side side)
 {
     printf("\n%s:\n", title);
@@ -147,6 +135,7 @@ const command command_inspect = {
                "step's backend and why earlier backends declined it. Dynamic dimensions are 1\n"
                "unless --shape gives them.\n",
     .examples = "  lyre inspect resnet50.onnx\n"
-                "  lyre inspect bert.onnx --shape input_ids=8x128 --json\n",
+                "  lyre inspect bert.onnx --shape input_ids=8x128 --json\n"
+                "  lyre inspect resnet50.onnx --backend cudnn --precision fp16 --target sm_90\n",
     .execute = inspect,
 };

@@ -13,8 +13,9 @@ enum {
     EXIT_MISUSE = 2
 };
 
-static const command *const commands[] = {&command_run, &command_inspect, &command_bench,
-                                          &command_verify, &command_doctor};
+static const command *const commands[] = {&command_run,    &command_inspect, &command_bench,
+                                          &command_verify, &command_compare, &command_tune,
+                                          &command_doctor};
 
 static void print_overview(void)
 {

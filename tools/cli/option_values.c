@@ -31,6 +31,11 @@ static bool parse_count(scope *scope, const char *text, void *field)
     return parse_index(scope, text, field) && *(int *)field > 0;
 }
 
+static bool parse_target(scope *scope, const char *text, void *field)
+{
+    return !strncmp(text, "sm_", 3) && parse_count(scope, text + 3, field);
+}
+
 /* A number, or a quotient such as 1/255. */
 static bool scan_quotient(scanner *scanner, double *quotient)
 {
@@ -46,6 +51,11 @@ static bool parse_scale(scope *scope, const char *text, void *field)
     (void)scope;
     scanner scanner = scanner_of_string(text);
     return scan_quotient(&scanner, field) && scan_end(&scanner) && *(double *)field != 0;
+}
+
+static bool parse_positive(scope *scope, const char *text, void *field)
+{
+    return parse_scale(scope, text, field) && *(double *)field > 0;
 }
 
 static bool parse_fraction(scope *scope, const char *text, void *field)
@@ -100,6 +110,8 @@ const value_kind value_path = {"a path", parse_path};
 const value_kind value_name = {"a name", parse_path};
 const value_kind value_index = {"a whole number from 0", parse_index};
 const value_kind value_count = {"a whole number from 1", parse_count};
+const value_kind value_target = {"a compute capability, such as sm_90", parse_target};
+const value_kind value_positive = {"a number above 0, such as 1e-3", parse_positive};
 const value_kind value_scale = {"a number other than 0, such as 1 or 1/255", parse_scale};
 const value_kind value_fraction = {"a fraction from 0.01 to 1, such as 224/256", parse_fraction};
 const value_kind value_means = {"one number or three, such as 0.485,0.456,0.406", parse_means};

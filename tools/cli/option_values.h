@@ -14,6 +14,8 @@ extern const value_kind value_path;     /* const char * */
 extern const value_kind value_name;     /* const char * */
 extern const value_kind value_index;    /* int */
 extern const value_kind value_count;    /* int */
+extern const value_kind value_target;   /* int */
+extern const value_kind value_positive; /* double */
 extern const value_kind value_scale;    /* double */
 extern const value_kind value_fraction; /* double */
 extern const value_kind value_means;    /* channel_values */

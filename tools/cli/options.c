@@ -20,8 +20,8 @@ typedef struct option {
 } option;
 
 enum {
-    FOR_IMAGES = FOR_RUN | FOR_BENCH,
-    FOR_ALL = FOR_RUN | FOR_INSPECT | FOR_BENCH | FOR_VERIFY
+    FOR_IMAGES = FOR_RUN | FOR_BENCH | FOR_COMPARE,
+    FOR_ALL = FOR_RUN | FOR_INSPECT | FOR_BENCH | FOR_VERIFY | FOR_TUNE | FOR_COMPARE
 };
 
 #define FIELD(name) offsetof(options, name)
@@ -35,7 +35,10 @@ static const option general_options[] = {
      "class names (default: labels.txt beside the model)"},
     {"--runs", NULL, "N", &value_count, FIELD(runs), FOR_BENCH,
      "how many runs to time (default: 2 seconds' worth)"},
-    {"--json", NULL, NULL, NULL, FIELD(json), FOR_INSPECT | FOR_BENCH | FOR_DOCTOR, "print JSON"},
+    {"--tolerance", NULL, "X", &value_positive, FIELD(tolerance), FOR_COMPARE,
+     "the most relative L2 error (default: by the precision)"},
+    {"--json", NULL, NULL, NULL, FIELD(json), FOR_INSPECT | FOR_BENCH | FOR_COMPARE | FOR_DOCTOR,
+     "print JSON"},
     {"--shape", NULL, "NAME=1x3x224x224", &value_shape, FIELD(shapes), FOR_ALL & ~FOR_VERIFY,
      "fix an input's dynamic dimensions; may be repeated"},
     {"--backend", NULL, "NAME", &value_name, FIELD(backend), FOR_ALL | FOR_DOCTOR,
@@ -44,6 +47,8 @@ static const option general_options[] = {
      "what to compute in (default: the model's own)"},
     {"--device", NULL, "N", &value_index, FIELD(device), FOR_ALL | FOR_DOCTOR,
      "which of the backend's devices (default: 0)"},
+    {"--target", NULL, "sm_90", &value_target, FIELD(target), FOR_INSPECT,
+     "plan for this kind of GPU, with no GPU or driver"},
     {"--threads", NULL, "N", &value_count, FIELD(threads), FOR_ALL,
      "CPU threads (default: all that are allowed)"},
     {"--time-limit", NULL, "SECONDS", &value_count, FIELD(time_limit), FOR_DOCTOR,
@@ -52,7 +57,7 @@ static const option general_options[] = {
      "fail if a GPU backend leaves a step on the CPU"},
     {"--memory-limit", NULL, "MIB", &value_count, FIELD(memory_limit), FOR_ALL,
      "the most GPU memory for weights and working memory"},
-    {"--step-by-step", NULL, NULL, NULL, FIELD(step_by_step), FOR_ALL & ~FOR_INSPECT,
+    {"--step-by-step", NULL, NULL, NULL, FIELD(step_by_step), FOR_RUN | FOR_BENCH | FOR_VERIFY,
      "wait for each step, so that a GPU fault names its node"},
     {"--profile", NULL, NULL, NULL, FIELD(profile), FOR_RUN | FOR_BENCH, "time each step"},
     {"--verbose", "-v", NULL, NULL, FIELD(verbose), FOR_ALL, "say what is loaded and compiled"},

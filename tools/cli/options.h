@@ -10,7 +10,9 @@ typedef enum command_bit {
     FOR_INSPECT = 2,
     FOR_BENCH = 4,
     FOR_VERIFY = 8,
-    FOR_DOCTOR = 16
+    FOR_DOCTOR = 16,
+    FOR_TUNE = 32,
+    FOR_COMPARE = 64
 } command_bit;
 
 typedef struct shape_option {
@@ -49,11 +51,13 @@ typedef struct options {
     const char *output_folder;
     const char *labels;
     int device;
+    int target; /* a compute capability, as 90 */
     int threads;
     int top;
     int runs;
     int memory_limit; /* in MiB */
     int time_limit;
+    double tolerance;
     bool strict;
     bool step_by_step;
     bool profile;

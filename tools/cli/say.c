@@ -1,6 +1,7 @@
 /* Messages on standard error. */
 #include "say.h"
 
+#include "progress.h"
 #include "text.h"
 
 #include <stdio.h>
@@ -11,6 +12,7 @@ static void say(const char *kind, const char *format, va_list args)
 {
     scope scope = {0};
     char *rest = scope_format_list(&scope, format, args);
+    progress_clear();
     fprintf(stderr, "lyre: %s%s\n", kind, text_escape(&scope, strsep(&rest, "\n")));
     while (rest)
         fprintf(stderr, "  %s\n", text_escape(&scope, strsep(&rest, "\n")));

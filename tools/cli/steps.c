@@ -2,6 +2,7 @@
 #include "steps.h"
 
 #include "listing.h"
+#include "tensors.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,12 +33,14 @@ static void add_identity(listing *listing, size_t index, const lyre_step_info *s
 
 void steps_print_plan(lyre_session *session)
 {
-    static const char *const titles[] = {"step",   "op",   "output",  "backend",
-                                         "kernel", "node", "declined"};
-    listing listing = listing_start("><<<<<<", titles);
+    static const char *const titles[] = {"step",   "op",        "output", "backend",
+                                         "kernel", "workspace", "node",   "declined"};
+    listing listing = listing_start("><<<<><<", titles);
     const lyre_step_info *step;
     for (size_t i = 0; (step = lyre_session_step(session, i)); i++) {
         add_identity(&listing, i, step);
+        size_t workspace = step->workspace_bytes;
+        listing_add(&listing, "%s", workspace ? size_text(&listing.scope, workspace) : "");
         listing_add(&listing, "%s", or_empty(step->node));
         listing_add(&listing, "%s", or_empty(step->declined));
     }
@@ -155,6 +158,7 @@ void steps_write_json(json *json, lyre_session *session)
         json_string(json, "backend", step->backend);
         json_string(json, "kernel", or_empty(step->kernel));
         json_string(json, "declined", or_empty(step->declined));
+        json_integer(json, "workspace_bytes", (int64_t)step->workspace_bytes);
         json_real(json, "flops", step->flops);
         json_real(json, "bytes", step->bytes);
         if (runs)

@@ -103,3 +103,15 @@ bool port_allows(const lyre_port *port, int rank, const int64_t *shape)
             return false;
     return true;
 }
+
+const char *size_text(scope *scope, size_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    if (bytes < 1024)
+        return scope_format(scope, "%zu byte%s", bytes, plural(bytes));
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    return scope_format(scope, "%.1f %s", amount, units[unit]);
+}

@@ -32,6 +32,9 @@ const char *port_text(scope *scope, const lyre_port *port);
 /* The same without the type. `names` may be NULL. */
 const char *shape_text(scope *scope, int rank, const int64_t *shape, const char *const *names);
 
+/* Such as "1.5 MiB". */
+const char *size_text(scope *scope, size_t bytes);
+
 /* Whether a shape is one that the port allows. */
 bool port_allows(const lyre_port *port, int rank, const int64_t *shape);
 
