@@ -1,0 +1,153 @@
+"""Running the program on the simulator, and networks of well-known shapes for it."""
+
+import json
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from cli_support import PROGRAM, lyre, port, save_model
+
+BUILD = PROGRAM.parents[1]
+SIMULATOR = BUILD / "gpusim"
+
+needs_cudnn = pytest.mark.skipif(
+    not any(BUILD.glob("lib/liblyre-cudnn*.so")), reason="the cuDNN extension is not built"
+)
+needs_simulator = pytest.mark.skipif(
+    not (SIMULATOR / "kernels.so").exists(), reason="the simulator is not built"
+)
+
+
+def steps_of(model, *words):
+    return json.loads(lyre("inspect", model, *words, "--json").stdout)["steps"]
+
+
+def steps_named(steps, primitive):
+    return [step for step in steps if step["op"].split("+")[0] == primitive]
+
+
+class Network:
+    """Collects nodes and random weights. Each node is named after its result."""
+
+    def __init__(self):
+        self.nodes = []
+        self.weights = {}
+        self.rng = np.random.default_rng(0)
+
+    def constant(self, array):
+        name = f"w{len(self.weights)}"
+        self.weights[name] = np.asarray(array)
+        return name
+
+    def weight(self, *shape, fan_in=100):
+        uniform = self.rng.random(shape, "float32") * 2 - 1
+        return self.constant(uniform * np.float32((3 / fan_in) ** 0.5))
+
+    def add(self, op, *inputs, **attributes):
+        name = f"{op}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, inputs, [name], name=name, **attributes))
+        return name
+
+    def conv(self, x, channels, out_channels, size, stride=1, group=1, **attributes):
+        if "auto_pad" not in attributes:
+            attributes["pads"] = [size // 2] * 4
+        depth = channels // group
+        w = self.weight(out_channels, depth, size, size, fan_in=depth * size * size)
+        bias = self.weight(out_channels)
+        return self.add("Conv", x, w, bias, strides=[stride] * 2, group=group, **attributes)
+
+    def relu6(self, x):
+        return self.add("Clip", x, self.constant(np.float32(0)), self.constant(np.float32(6)))
+
+    def dense(self, x, width, out_width):
+        product = self.add("MatMul", x, self.weight(width, out_width, fan_in=width))
+        return self.add("Add", product, self.weight(out_width))
+
+    def classify(self, x, channels):
+        return self.dense(self.add("Flatten", self.add("GlobalAveragePool", x)), channels, 1000)
+
+    def save(self, folder, inputs, *outputs):
+        ports = [port(name, None) for name in outputs]
+        return save_model(folder, self.nodes, inputs, ports, self.weights)
+
+
+def resnet50(folder):
+    n = Network()
+    x = n.add("Relu", n.conv("x", 3, 64, 7, 2))
+    x = n.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    channels = 64
+    for width, blocks, first_stride in [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]:
+        for block in range(blocks):
+            stride = 1 if block else first_stride
+            y = n.add("Relu", n.conv(x, channels, width, 1))
+            y = n.add("Relu", n.conv(y, width, width, 3, stride))
+            y = n.conv(y, width, 4 * width, 1)
+            shortcut = x if block else n.conv(x, channels, 4 * width, 1, stride)
+            x, channels = n.add("Relu", n.add("Add", y, shortcut)), 4 * width
+    return n.save(folder, [port("x", [1, 3, 224, 224])], n.classify(x, channels))
+
+
+def mobilenet_v2(folder):
+    n = Network()
+    x, channels = n.relu6(n.conv("x", 3, 32, 3, 2)), 32
+    stages = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for width, blocks, first_stride in stages:
+        for block in range(blocks):
+            wide = channels if width == 16 else 6 * channels
+            y = x if wide == channels else n.relu6(n.conv(x, channels, wide, 1))
+            y = n.relu6(n.conv(y, wide, wide, 3, 1 if block else first_stride, group=wide))
+            y = n.conv(y, wide, width, 1)
+            x, channels = n.add("Add", x, y) if block else y, width
+    x = n.relu6(n.conv(x, channels, 1280, 1))
+    return n.save(folder, [port("x", [1, 3, 224, 224])], n.classify(x, 1280))
+
+
+def pose_network(folder):
+    """MobileNetV1 at an output stride of 16. On even sizes, SAME pads only the far side."""
+    n = Network()
+    same = {"auto_pad": "SAME_UPPER"}
+    x, channels = n.relu6(n.conv("x", 3, 32, 3, 2, **same)), 32
+    layers = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5]
+    for width, stride in [*layers, (1024, 1), (1024, 1)]:
+        dilations = [2, 2] if channels == 1024 else [1, 1]
+        x = n.relu6(n.conv(x, channels, channels, 3, stride, channels, dilations=dilations, **same))
+        x, channels = n.relu6(n.conv(x, channels, width, 1)), width
+    heatmaps = n.add("Sigmoid", n.conv(x, channels, 17, 1))
+    return n.save(folder, [port("x", [1, 3, 256, 256])], heatmaps, n.conv(x, channels, 34, 1))
+
+
+def transformer(folder, layers, batch=1, length=128, heads=12, depth=64, masked=True):
+    """BERT's encoder. The input `keep` is 1 for a token, and 0 for padding."""
+    n = Network()
+    width = heads * depth
+    inputs = [port("x", [batch, length, width])]
+
+    def number(value):
+        return n.constant(np.float32(value))
+
+    def split(x, order):
+        shape = n.constant([batch, length, heads, depth])
+        return n.add("Transpose", n.add("Reshape", n.dense(x, width, width), shape), perm=order)
+
+    def add_and_norm(x, y):
+        scale = n.constant(n.rng.uniform(0.5, 1.5, width).astype("float32"))
+        return n.add("LayerNormalization", n.add("Add", y, x), scale, n.weight(width))
+
+    if masked:
+        inputs.append(port("keep", [batch, length]))
+        padding = n.add("Sub", number(1), n.add("Unsqueeze", "keep", n.constant([1, 2])))
+        mask = n.add("Mul", padding, number(np.finfo("float32").min))
+    x = "x"
+    for _ in range(layers):
+        q, k, v = split(x, [0, 2, 1, 3]), split(x, [0, 2, 3, 1]), split(x, [0, 2, 1, 3])
+        scores = n.add("Div", n.add("MatMul", q, k), number(depth**0.5))
+        weights = n.add("Softmax", n.add("Add", scores, mask) if masked else scores)
+        y = n.add("Transpose", n.add("MatMul", weights, v), perm=[0, 2, 1, 3])
+        y = n.add("Reshape", y, n.constant([batch, length, width]))
+        x = add_and_norm(x, n.dense(y, width, width))
+        y = n.dense(x, width, 4 * width)
+        gate = n.add("Add", n.add("Erf", n.add("Div", y, number(2**0.5))), number(1))
+        y = n.add("Mul", n.add("Mul", y, gate), number(0.5))
+        x = add_and_norm(x, n.dense(y, 4 * width, width))
+    return n.save(folder, inputs, x)

@@ -1,0 +1,78 @@
+"""Plans for an H100 from the real cuDNN, which needs no GPU to make them."""
+
+import json
+import re
+
+import pytest
+from gpu_support import (
+    mobilenet_v2,
+    needs_cudnn,
+    pose_network,
+    resnet50,
+    steps_named,
+    steps_of,
+    transformer,
+)
+
+from cli_support import DEMO, lyre
+
+pytestmark = needs_cudnn
+CONVOLUTIONS = {resnet50: 53, mobilenet_v2: 52, pose_network: 29}
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return {make: make(tmp_path_factory.mktemp(make.__name__)) for make in CONVOLUTIONS}
+
+
+def plan(model, precision):
+    words = ["--backend", "cudnn", "--target", "sm_90", "--precision", precision, "--strict"]
+    return steps_of(model, *words)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
+@pytest.mark.parametrize("network", CONVOLUTIONS)
+def test_every_convolution_gets_an_engine(models, network, precision, monkeypatch):
+    monkeypatch.setenv("LYRE_CUDNN_DEPTHWISE", "1")
+    convolutions = steps_named(plan(models[network], precision), "conv")
+    assert len(convolutions) == CONVOLUTIONS[network]
+    for step in convolutions:
+        assert step["backend"] == "cudnn", step
+        assert re.search(r"engine \d+", step["kernel"])
+        assert step["workspace_bytes"] >= 0
+
+
+def test_resnet50_is_few_steps(models):
+    steps = plan(models[resnet50], "fp16")
+    assert len(steps) <= 60
+    image_copies = [step for step in steps_named(steps, "copy") if step["output"].count("x") == 3]
+    assert len(image_copies) <= 1
+
+
+def test_a_bert_layer_is_few_steps(tmp_path):
+    one, two = (len(plan(transformer(tmp_path, layers), "fp16")) for layers in (1, 2))
+    assert two - one <= 9
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("masked", [False, True])
+def test_cudnn_accepts_the_attention_graph(tmp_path, masked, precision):
+    """Its engines are compiled at run time, which takes a driver."""
+    model = transformer(tmp_path, 1, batch=2, heads=4, masked=masked)
+    (step,) = steps_named(plan(model, precision), "attention")
+    assert ("mask" in step["op"]) == masked
+    assert step["backend"] == "cudnn" or "cudnn: no engine takes the graph" in step["declined"]
+
+
+@pytest.mark.parametrize("backend", ["auto", "cuda", "cudnn"])
+def test_planning_loads_no_driver(backend):
+    words = ["--backend", backend, "--target", "sm_90", "--json", "-v"]
+    result = lyre("inspect", DEMO / "lenet5.onnx", *words)
+    assert json.loads(result.stdout)["device"] == "no GPU, planning for sm_90"
+    assert "libcuda.so" not in result.stderr
+
+
+def test_the_libraries_are_judged_for_the_target():
+    text = lyre("inspect", DEMO / "lenet5.onnx", "--target", "sm_35", status=1).stderr
+    assert "cannot plan for sm_35" in text
+    assert "needs compute capability" in text
