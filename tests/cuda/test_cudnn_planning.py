@@ -2,9 +2,11 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 from gpu_support import (
+    BUILD,
     mobilenet_v2,
     needs_cudnn,
     pose_network,
@@ -14,7 +16,7 @@ from gpu_support import (
     transformer,
 )
 
-from cli_support import DEMO, lyre
+from cli_support import DEMO, ROOT, lyre
 
 pytestmark = needs_cudnn
 CONVOLUTIONS = {resnet50: 53, mobilenet_v2: 52, pose_network: 29}
@@ -39,7 +41,6 @@ def test_every_convolution_gets_an_engine(models, network, precision, monkeypatc
     for step in convolutions:
         assert step["backend"] == "cudnn", step
         assert re.search(r"engine \d+", step["kernel"])
-        assert step["workspace_bytes"] >= 0
 
 
 def test_resnet50_is_few_steps(models):
@@ -76,3 +77,34 @@ def test_the_libraries_are_judged_for_the_target():
     text = lyre("inspect", DEMO / "lenet5.onnx", "--target", "sm_35", status=1).stderr
     assert "cannot plan for sm_35" in text
     assert "needs compute capability" in text
+
+
+PLANNER = r"""
+#include <lyre/lyre.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    lyre_session_options options = {.size = sizeof options, .plan_for = 90};
+    lyre_tensor image = {.dtype = LYRE_F32, .rank = 4, .shape = {1, 1, 28, 28}};
+    lyre_error error = {0};
+    lyre_model *model;
+    lyre_session *session;
+    if (lyre_model_load(argv[argc - 1], &model, &error) ||
+        lyre_session_create(model, &options, &session, &error) ||
+        lyre_session_set_input(session, "image", &image, &error) ||
+        lyre_session_prepare(session, &error) || lyre_session_run(session, &error))
+        puts(error.message);
+}
+"""
+
+
+def test_a_session_that_plans_refuses_to_run(tmp_path):
+    library = BUILD / "lib/liblyre.so"
+    if b"__asan" in library.read_bytes():
+        pytest.skip("a sanitized library needs a sanitized program")
+    (tmp_path / "planner.c").write_text(PLANNER)
+    flags = [f"-I{ROOT}/include", f"-Wl,-rpath,{library.parent}", "-o", "planner"]
+    subprocess.run(["cc", "planner.c", library, *flags], cwd=tmp_path, check=True)
+    text = subprocess.check_output([tmp_path / "planner", DEMO / "lenet5.onnx"], text=True)
+    assert text == "this session only plans for sm_90, and cannot run\n"

@@ -194,6 +194,8 @@ def test_compare_meets_each_of_refs_steps(tmp_path, backend, precision):
     model = n.save(tmp_path, [port("x", [2, 8, 5, 5])], y)
     found = compare(model, "--backend", backend, "--precision", precision)
     expected = compare(model, "--backend", "ref")
+    if backend == "cudnn":
+        assert "sigmoid" in [row.get("op") for row in found["results"]]
     assert [row.get("node") for row in found["results"]] == [
         row.get("node") for row in expected["results"]
     ]
