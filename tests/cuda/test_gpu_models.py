@@ -187,15 +187,17 @@ def test_no_kernel_spills_registers():
 @on_both_backends
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16"])
 def test_compare_meets_each_of_refs_steps(tmp_path, backend, precision):
-    """A concatenation makes strided results, and the sigmoid is a tail that is split off."""
+    """A concatenation makes strided results, and the sines are too long a tail for the GPU."""
     n = Network()
-    left, right = n.add("Sigmoid", n.conv("x", 8, 8, 3)), n.add("Relu", n.conv("x", 8, 16, 1))
+    left, right = n.conv("x", 8, 8, 3), n.add("Relu", n.conv("x", 8, 16, 1))
+    for _ in range(31):
+        left = n.add("Sin", left)
     y = n.conv(n.add("Concat", left, right, axis=1), 24, 8, 3)
     model = n.save(tmp_path, [port("x", [2, 8, 5, 5])], y)
     found = compare(model, "--backend", backend, "--precision", precision)
     expected = compare(model, "--backend", "ref")
-    if backend == "cudnn":
-        assert "sigmoid" in [row.get("op") for row in found["results"]]
+    assert any(row.get("op", "").startswith("sin+") for row in found["results"])
+    assert any("conv+bias+sin+" in row.get("op", "") for row in expected["results"])
     assert [row.get("node") for row in found["results"]] == [
         row.get("node") for row in expected["results"]
     ]
