@@ -13,7 +13,9 @@ from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from workload import BenchError, Tensors, Workload
 
-LIBRARY = Path(__file__).resolve().parents[1] / os.environ.get("LYRE_BUILD", "build") / "lib/liblyre.so"
+LIBRARY = (
+    Path(__file__).resolve().parents[1] / os.environ.get("LYRE_BUILD", "build") / "lib/liblyre.so"
+)
 MAX_RANK = 8
 
 

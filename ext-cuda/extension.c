@@ -13,12 +13,18 @@ static const lyre_host *host;
 
 static const method *method_for(const lyre_node *node)
 {
-    static const method *const methods[] = {
-        [LYRE_OP_MAP] = &cuda_map,           [LYRE_OP_REDUCE] = &cuda_reduce,
-        [LYRE_OP_ARG_REDUCE] = &cuda_reduce, [LYRE_OP_SOFTMAX] = &cuda_rows,
-        [LYRE_OP_NORM] = &cuda_rows,         [LYRE_OP_GATHER] = &cuda_gather,
-        [LYRE_OP_MATMUL] = &cuda_matmul,     [LYRE_OP_ATTENTION] = &cuda_attention,
-        [LYRE_OP_CONV] = &cuda_conv,         [LYRE_OP_POOL] = &cuda_window};
+    static const method *const methods[] = {[LYRE_OP_MAP] = &cuda_map,
+                                            [LYRE_OP_REDUCE] = &cuda_reduce,
+                                            [LYRE_OP_ARG_REDUCE] = &cuda_reduce,
+                                            [LYRE_OP_SOFTMAX] = &cuda_rows,
+                                            [LYRE_OP_NORM] = &cuda_rows,
+                                            [LYRE_OP_GATHER] = &cuda_gather,
+                                            [LYRE_OP_MATMUL] = &cuda_matmul,
+                                            [LYRE_OP_ATTENTION] = &cuda_attention,
+                                            [LYRE_OP_CONV] = &cuda_conv,
+                                            [LYRE_OP_POOL] = &cuda_window,
+                                            [LYRE_OP_INTERPOLATE] = &cuda_interpolate,
+                                            [LYRE_OP_SCATTER] = &cuda_scatter};
     if (node->op >= COUNT_OF(methods))
         return NULL;
     return is_depthwise(node) ? &cuda_window : methods[node->op];
@@ -32,8 +38,8 @@ static const char *decline(lyre_compiler *compiler, const lyre_node *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i].dtype && count_elements(&node->inputs[i]) == 0)
             return "an empty operand";
-    if (method != &cuda_map && method != &cuda_gather && method != &cuda_reduce &&
-        !is_float(node->outputs->dtype))
+    if (method != &cuda_map && method != &cuda_gather && method != &cuda_scatter &&
+        method != &cuda_reduce && !is_float(node->outputs->dtype))
         return "a type other than float32, float16 or bfloat16";
     if ((method == &cuda_matmul || method == &cuda_conv) && node->outputs->dtype == LYRE_BF16 &&
         ((gpu *)compiler->device)->capability < 80)

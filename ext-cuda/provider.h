@@ -21,7 +21,7 @@ typedef struct method {
 } method;
 
 extern const method cuda_map, cuda_gather, cuda_reduce, cuda_rows, cuda_matmul, cuda_attention,
-    cuda_conv, cuda_window;
+    cuda_conv, cuda_window, cuda_interpolate, cuda_scatter;
 
 /* Declares `name`, zeroed and owned by the plan. */
 #define NEW(type, name, p)                                                                     \

@@ -21,7 +21,7 @@ typedef struct layout {
 typedef struct conv {
     engine_use use;
     int x, w, addend, bias, y;
-    operand weights, bias_operand;
+    operand image, weights, bias_operand;
     launcher pad;
     pad_params pad_params;
     size_t padded;
@@ -56,11 +56,17 @@ static view with_channels(const view *v, int64_t channels)
     return dense_view(v->dtype, v->rank, result.shape);
 }
 
+/* Whatever alignment a tensor declares, some engines refuse less than this when they are run. */
+static bool is_aligned(const view *v)
+{
+    return alignment_of(v) == 16;
+}
+
 static bool is_pixels(const view *v)
 {
     int64_t stride;
     return even_stride(v, v->rank - 1, &stride) && stride >= length_of(v, 1) &&
-           stride_of(v, 1) == 1;
+           stride_of(v, 1) == 1 && is_aligned(v);
 }
 
 static int add_pixels(pattern *p, view v)
@@ -101,7 +107,9 @@ static void describe(const lyre_compiler *compiler, const lyre_node *node, fusio
     /* With three channels cuDNN pads the image itself, or does without its best kernels. */
     l->pads_channels = !p->exact && length_of(x, 1) == 3 && node->attributes->conv.groups == 1 &&
                        node->constants & 1U << 1;
-    l->x = add_pixels(p, l->pads_channels ? with_channels(x, PADDED_CHANNELS) : *x);
+    l->x = add_pixels(p, l->pads_channels ? with_channels(x, PADDED_CHANNELS)
+                         : is_aligned(x)  ? *x
+                                          : with_channels(x, length_of(x, 1)));
     l->w = add_pixels(p, with_channels(w, l->pads_channels ? PADDED_CHANNELS : length_of(w, 1)));
     view dense = with_channels(node->outputs, length_of(node->outputs, 1));
     view sums = channels_second(&dense);
@@ -131,6 +139,8 @@ const char *decline_conv(lyre_compiler *compiler, const lyre_node *node)
         return decline_tail(node);
     if (is_depthwise(node) && !secure_getenv("LYRE_CUDNN_DEPTHWISE"))
         return "the cuda backend's depthwise kernel fuses what cuDNN's does not";
+    if (!is_aligned(node->outputs))
+        return "an output that is not aligned to 16 bytes";
     layout l;
     return engine_refusal(compiler, choose_layout(compiler, node, &l));
 }
@@ -139,9 +149,10 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
 {
     const conv *c = launch->state;
     void *pointers[1 + MOST_TENSORS] = {0};
-    pointers[c->x] = launch->inputs[0];
+
     pointers[c->y] = launch->outputs[0];
     pointers[c->addend] = launch->inputs[launch->node->clamp.addend];
+    TRY(operand_fetch(&c->image, launch, &pointers[c->x], error));
     TRY(operand_fetch(&c->weights, launch, &pointers[c->w], error));
     TRY(operand_fetch(&c->bias_operand, launch, &pointers[c->bias], error));
     if (c->pad.blocks) {
@@ -182,9 +193,12 @@ lyre_status prepare_conv(const preparation *p)
                 .addend = l.addend,
                 .bias = l.bias,
                 .y = l.y,
+                .image = operand_as_it_is(p->node, 0),
                 .weights = operand_as_it_is(p->node, 1),
                 .bias_operand = operand_as_it_is(p->node, LYRE_BIAS_INPUT)};
     TRY(l.pads_channels ? prepare_padding(p, c) : operand_make_dense(p, &c->weights));
+    if (!l.pads_channels && !is_aligned(p->node->inputs))
+        TRY(operand_make_dense(p, &c->image));
     if (l.bias)
         TRY(operand_make_dense(p, &c->bias_operand));
     TRY(finish_prepare(p, !l.bias, l.fusion != FUSE_ALL, &c->finish));

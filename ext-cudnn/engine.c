@@ -159,8 +159,8 @@ static void choose(const gpu *gpu, bool tune, engine *e)
             take_first(&s, e);
         }
         if (e->plan)
-            snprintf(e->name, sizeof e->name, "engine %" PRId64 "%s, workspace %" PRId64 " KiB",
-                     e->index, e->tuned ? " (tuned)" : "", ceil_div(e->workspace, 1024));
+            snprintf(e->name, sizeof e->name, "engine %" PRId64 "%s", e->index,
+                     e->tuned ? " (tuned)" : "");
         else
             snprintf(e->name, sizeof e->name, "no engine takes the graph%s%s",
                      *s.refusal ? ": " : "", s.refusal);

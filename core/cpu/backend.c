@@ -93,7 +93,9 @@ static const method *method_for(const lyre_node *node)
                                             [LYRE_OP_MATMUL] = &cpu_matmul,
                                             [LYRE_OP_ATTENTION] = &cpu_attention,
                                             [LYRE_OP_CONV] = &cpu_conv,
-                                            [LYRE_OP_POOL] = &cpu_window};
+                                            [LYRE_OP_POOL] = &cpu_window,
+                                            [LYRE_OP_INTERPOLATE] = &cpu_interpolate,
+                                            [LYRE_OP_SCATTER] = NULL};
     bool depthwise = node->op == LYRE_OP_CONV && view_length(&node->inputs[1], 1) == 1 &&
                      view_length(node->outputs, 1) == node->attributes->conv.groups;
     return depthwise ? &cpu_window : methods[node->op];

@@ -45,8 +45,19 @@ value build_flatten(graph *g, value x, int first);
 value build_dense(graph *g, value x);
 value build_concat(graph *g, int count, const value *parts, int axis);
 
+/* Adds zeros along an axis, or with a negative count, crops. */
+value build_zero_pad(graph *g, value x, int axis, int64_t before, int64_t after);
+
 /* `indices` choose along the last `count` axes of `data`, and are broadcast with its others. */
 value build_gather(graph *g, value data, int count, const value *indices);
+
+/* `indices` have the shape of `updates`; `how` has its `scatter` filled in. */
+value build_scatter(graph *g, value data, value updates, int count, const value *indices,
+                    const lyre_attributes *how);
+
+/* Makes each place along `axis` from the elements that a row of `indices` names, by that row of
+ * `weights`. Both are matrices; the indices are int32 and in range. */
+value build_interpolate(graph *g, value x, int axis, value indices, value weights);
 
 /* ---- Elementwise: build_map.c --------------------------------------------------------------- */
 
@@ -80,6 +91,11 @@ value build_matmul(graph *g, value a, value b);
 /* Channels come last, as in backend.h. The windows' sizes are taken from `w`. */
 value build_conv(graph *g, value x, value w, value bias, const lyre_window *windows,
                  int64_t groups);
+
+/* `w` is (c, window..., k / groups). A window's pads are cropped from the result, and may be
+ * negative. */
+value build_conv_transpose(graph *g, value x, value w, value bias, const lyre_window *windows,
+                           int64_t groups);
 
 typedef struct pooling {
     lyre_reduction kind;

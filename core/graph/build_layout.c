@@ -114,6 +114,28 @@ value build_concat(graph *g, int count, const value *parts, int axis)
     return emit(g, n, view_dense_like(joined.dtype, joined.shape, largest));
 }
 
+value build_zero_pad(graph *g, value x, int axis, int64_t before, int64_t after)
+{
+    int64_t start = min64(max64(-before, 0), x->shape[axis]);
+    int64_t kept = max64(x->shape[axis] - start + min64(after, 0), 0);
+    int64_t total = before + x->shape[axis] + after;
+    view margins[] = {*x, *x};
+    margins[0].shape[axis] = min64(max64(before, 0), total);
+    margins[1].shape[axis] = total - kept - margins[0].shape[axis];
+    value zero = build_scalar(g, x->dtype, 0);
+    value parts[] = {build_broadcast(g, zero, x->rank, margins[0].shape),
+                     build_slice(g, x, axis, start, kept, 1),
+                     build_broadcast(g, zero, x->rank, margins[1].shape)};
+    return build_concat(g, 3, parts, axis);
+}
+
+static void check_indices(graph *g, value indices)
+{
+    if (indices->dtype != LYRE_I32 && indices->dtype != LYRE_I64)
+        job_fail(g->job, LYRE_ERROR_FORMAT, "expected int32 or int64 indices, found %s",
+                 lyre_dtype_name(indices->dtype));
+}
+
 value build_gather(graph *g, value data, int count, const value *indices)
 {
     view outer = view_outer(data, count);
@@ -121,9 +143,7 @@ value build_gather(graph *g, value data, int count, const value *indices)
     int64_t shape[2 * LYRE_MAX_RANK];
     join_shapes(&rank, shape, &outer);
     for (int i = 0; i < count; i++) {
-        if (indices[i]->dtype != LYRE_I32 && indices[i]->dtype != LYRE_I64)
-            job_fail(g->job, LYRE_ERROR_FORMAT, "expected int32 or int64 indices, found %s",
-                     lyre_dtype_name(indices[i]->dtype));
+        check_indices(g, indices[i]);
         if (!join_shapes(&rank, shape, indices[i]))
             graph_fail(g, "indices of shape %s do not suit data of shape %s",
                        SHAPE_TEXT(indices[i]), SHAPE_TEXT(data));
@@ -135,4 +155,50 @@ value build_gather(graph *g, value data, int count, const value *indices)
         inputs[1 + i] = *build_broadcast(g, indices[i], rank, shape);
     return emit(g, graph_node(g, LYRE_OP_GATHER, 1 + count, inputs),
                 view_dense(data->dtype, rank, shape));
+}
+
+value build_scatter(graph *g, value data, value updates, int count, const value *indices,
+                    const lyre_attributes *how)
+{
+    check_same_type(g, data, updates);
+    for (int axis = 0; axis < updates->rank; axis++)
+        if (how->scatter.follows[axis] >= 0 &&
+            updates->shape[axis] > data->shape[how->scatter.follows[axis]])
+            graph_fail(g, "updates of shape %s do not suit data of shape %s", SHAPE_TEXT(updates),
+                       SHAPE_TEXT(data));
+    if (view_elements(updates) == 0)
+        return data;
+    view inputs[2 + LYRE_MAX_RANK] = {*data, *updates};
+    for (int i = 0; i < count; i++) {
+        check_indices(g, indices[i]);
+        inputs[2 + i] = *build_broadcast(g, indices[i], updates->rank, updates->shape);
+    }
+    node *n = graph_node(g, LYRE_OP_SCATTER, 2 + count, inputs);
+    n->attributes.scatter = how->scatter;
+    return emit(g, n, view_dense_like(data->dtype, data->shape, data));
+}
+
+value build_interpolate(graph *g, value x, int axis, value indices, value weights)
+{
+    check_float(g, x);
+    if (x->rank == LYRE_MAX_RANK)
+        check_shape(g, x->rank + 1, NULL);
+    view result = *x;
+    result.shape[axis] = indices->shape[0];
+    check_shape(g, result.rank, result.shape);
+    view inputs[] = {*x, *indices, *build_cast(g, weights, x->dtype)};
+    for (view *v = inputs; v < inputs + COUNT_OF(inputs); v++) {
+        view own = *v;
+        int summed = v == inputs ? axis : 1;
+        for (int other = 0; other < x->rank; other++) {
+            v->shape[other] = result.shape[other];
+            v->strides[other] = v == inputs ? (other == axis ? 0 : own.strides[other])
+                                            : (other == axis ? own.strides[0] : 0);
+        }
+        v->rank = x->rank + 1;
+        v->shape[x->rank] = own.shape[summed];
+        v->strides[x->rank] = own.strides[summed];
+    }
+    return emit(g, graph_node(g, LYRE_OP_INTERPOLATE, 3, inputs),
+                view_dense_like(x->dtype, result.shape, x));
 }

@@ -6,9 +6,10 @@
 
 const onnx_operator *onnx_find_operator(const char *name)
 {
-    static const onnx_operator *const tables[] = {
-        onnx_elementwise_operators, onnx_layout_operators, onnx_index_operators,
-        onnx_math_operators,        onnx_window_operators, onnx_source_operators};
+    static const onnx_operator *const tables[] = {onnx_elementwise_operators, onnx_layout_operators,
+                                                  onnx_index_operators,       onnx_math_operators,
+                                                  onnx_window_operators,      onnx_source_operators,
+                                                  onnx_resize_operators};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const onnx_operator *op = tables[i]; op->name; op++)
             if (strcmp(op->name, name) == 0)

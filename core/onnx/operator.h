@@ -22,7 +22,8 @@ typedef struct onnx_operator {
 
 /* Each table ends with an empty row. */
 extern const onnx_operator onnx_elementwise_operators[], onnx_layout_operators[],
-    onnx_index_operators[], onnx_math_operators[], onnx_window_operators[], onnx_source_operators[];
+    onnx_index_operators[], onnx_math_operators[], onnx_window_operators[], onnx_source_operators[],
+    onnx_resize_operators[];
 
 /* NULL if there is none. */
 const onnx_operator *onnx_find_operator(const char *name);

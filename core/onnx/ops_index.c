@@ -1,4 +1,5 @@
-/* Operators that pick elements by index. Each arranges views for the one gather primitive. */
+/* Operators that pick or replace elements by index. Each arranges views for a gather or a scatter.
+ */
 #include "onnx/operator.h"
 
 #include <inttypes.h>
@@ -70,9 +71,62 @@ static value lower_gather_nd(const call *c)
     return build_gather(g, insert_axes(g, data, batch, last - batch), count, indices);
 }
 
+static lyre_attributes scatter_attributes(const call *c)
+{
+    static const lyre_map_op combiners[] = {0, LYRE_MAP_ADD, LYRE_MAP_MUL, LYRE_MAP_MIN,
+                                            LYRE_MAP_MAX};
+    lyre_attributes how = {0};
+    how.scatter.combine = combiners[choice_attribute(
+        c, "reduction", (const char *[]){"none", "add", "mul", "min", "max", NULL})];
+    return how;
+}
+
+static value lower_scatter_elements(const call *c)
+{
+    value data = input(c, 0);
+    value indices = input(c, 1);
+    value updates = input(c, 2);
+    int axis = to_axis(c, integer_attribute(c, "axis", 0), data->rank);
+    if (updates->rank != data->rank)
+        graph_fail(c->g, "updates of shape %s do not suit data of shape %s", SHAPE_TEXT(updates),
+                   SHAPE_TEXT(data));
+    lyre_attributes how = scatter_attributes(c);
+    for (int other = 0; other < data->rank; other++)
+        how.scatter.follows[other] = (int8_t)(other == axis ? -1 : other);
+    how.scatter.indexed[0] = (int8_t)axis;
+    return build_scatter(c->g, data, updates, 1, &indices, &how);
+}
+
+static value lower_scatter_nd(const call *c)
+{
+    graph *g = c->g;
+    value data = input(c, 0);
+    value tuples = input_of_rank(c, 1, 1);
+    value updates = input(c, 2);
+    int last = tuples->rank - 1;
+    int64_t count = tuples->shape[last];
+    if (count < 1 || count > data->rank || updates->rank != last + data->rank - count)
+        graph_fail(g, "indices of shape %s and updates of shape %s do not suit data of shape %s",
+                   SHAPE_TEXT(tuples), SHAPE_TEXT(updates), SHAPE_TEXT(data));
+
+    lyre_attributes how = scatter_attributes(c);
+    value indices[LYRE_MAX_RANK];
+    for (int i = 0; i < count; i++) {
+        value index = build_squeeze(g, build_slice(g, tuples, last, i, 1, 1), 1U << last);
+        indices[i] = insert_axes(g, index, last, updates->rank - last);
+        how.scatter.indexed[i] = (int8_t)i;
+    }
+    for (int axis = 0; axis < updates->rank; axis++)
+        how.scatter.follows[axis] = (int8_t)(axis < last ? -1 : axis - last + count);
+    return build_scatter(g, data, updates, (int)count, indices, &how);
+}
+
 const onnx_operator onnx_index_operators[] = {
     {"Gather", lower_gather, 0},
     {"GatherElements", lower_gather_elements, 0},
     {"GatherND", lower_gather_nd, 0},
+    {"Scatter", lower_scatter_elements, 0},
+    {"ScatterElements", lower_scatter_elements, 0},
+    {"ScatterND", lower_scatter_nd, 0},
     {0},
 };

@@ -10,6 +10,8 @@ typedef enum auto_pad {
     PAD_MORE_BEFORE
 } auto_pad;
 
+static const char *const pad_modes[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
+
 static value channels_last(const call *c, size_t index)
 {
     value x = input_of_rank(c, index, 3);
@@ -42,8 +44,7 @@ static void pad_to_same(lyre_window *window, int64_t length, auto_pad mode)
 /* `x` has its channels last. */
 static const lyre_window *read_windows(const call *c, value x, const int64_t *sizes)
 {
-    static const char *const modes[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
-    auto_pad mode = choice_attribute(c, "auto_pad", modes);
+    auto_pad mode = choice_attribute(c, "auto_pad", pad_modes);
     int count = x->rank - 2;
     lyre_window *windows = NEW(c->g->job, lyre_window, count);
     for (int axis = 0; axis < count; axis++) {
@@ -74,6 +75,43 @@ static value lower_conv(const call *c)
                                         integer_attribute(c, "group", 1)));
 }
 
+/* An explicit output shape, or automatic padding, says how much to crop in all. */
+static lyre_window transposed_window(const call *c, value x, int axis, int64_t size)
+{
+    int count = x->rank - 2;
+    lyre_window window = {size, item(c, "strides", count, axis, 1),
+                          item(c, "dilations", count, axis, 1), item(c, "pads", 2 * count, axis, 0),
+                          item(c, "pads", 2 * count, count + axis, 0)};
+    int64_t extra = item(c, "output_padding", count, axis, 0);
+    check_window(c->g, &window);
+    check_shape(c->g, 1, &extra);
+    auto_pad mode = choice_attribute(c, "auto_pad", pad_modes);
+    integers shape = integers_attribute(c, "output_shape");
+    if (shape.count >= count || mode == PAD_MORE_AFTER || mode == PAD_MORE_BEFORE) {
+        int64_t length = x->shape[axis + 1];
+        int64_t wanted =
+            shape.count >= count ? shape.at[shape.count - count + axis] : length * window.stride;
+        check_shape(c->g, 1, &wanted);
+        int64_t total =
+            (length - 1) * window.stride + (size - 1) * window.dilation + 1 + extra - wanted;
+        window.pad_before = max64(mode == PAD_MORE_AFTER ? total / 2 : total - total / 2, 0);
+        window.pad_after = total - window.pad_before;
+    }
+    window.pad_after -= extra;
+    return window;
+}
+
+static value lower_conv_transpose(const call *c)
+{
+    value x = channels_last(c, 0);
+    value w = channels_last(c, 1);
+    lyre_window windows[LYRE_MAX_RANK] = {0};
+    for (int axis = 0; axis < x->rank - 2 && w->rank == x->rank; axis++)
+        windows[axis] = transposed_window(c, x, axis, w->shape[axis + 1]);
+    return channels_first(c, build_conv_transpose(c->g, x, w, optional_input(c, 2), windows,
+                                                  integer_attribute(c, "group", 1)));
+}
+
 static value lower_pool(const call *c)
 {
     value x = channels_last(c, 0);
@@ -88,6 +126,7 @@ static value lower_pool(const call *c)
 const onnx_operator onnx_window_operators[] = {
     {"AveragePool", lower_pool, LYRE_REDUCE_MEAN},
     {"Conv", lower_conv, 0},
+    {"ConvTranspose", lower_conv_transpose, 0},
     {"MaxPool", lower_pool, LYRE_REDUCE_MAX},
     {0},
 };

@@ -12,7 +12,9 @@ static const char *const op_names[] = {[LYRE_OP_MAP] = "",
                                        [LYRE_OP_MATMUL] = "matmul",
                                        [LYRE_OP_ATTENTION] = "attention",
                                        [LYRE_OP_CONV] = "conv",
-                                       [LYRE_OP_POOL] = "pool"};
+                                       [LYRE_OP_POOL] = "pool",
+                                       [LYRE_OP_INTERPOLATE] = "interpolate",
+                                       [LYRE_OP_SCATTER] = "scatter"};
 
 static const char *const map_names[] = {
     [LYRE_MAP_CAST] = "cast",     [LYRE_MAP_NEG] = "neg",
@@ -93,7 +95,9 @@ lyre_step_info describe_node(compilation *c, const node *n)
         .flops = count_flops(n),
         .bytes = count_bytes(y)};
     for (int i = 0; i < n->input_count; i++)
-        info.bytes += count_bytes(n->op == LYRE_OP_GATHER && i == 0 ? y : &n->inputs[i]);
+        info.bytes += count_bytes(
+            (n->op == LYRE_OP_GATHER || n->op == LYRE_OP_INTERPOLATE) && i == 0 ? y
+                                                                                : &n->inputs[i]);
     return info;
 }
 

@@ -15,6 +15,8 @@ static ref_kernel *const kernels[] = {
     [LYRE_OP_ATTENTION] = ref_attention,
     [LYRE_OP_CONV] = ref_conv,
     [LYRE_OP_POOL] = ref_pool,
+    [LYRE_OP_INTERPOLATE] = ref_interpolate,
+    [LYRE_OP_SCATTER] = ref_scatter,
 };
 
 lyre_status ref_evaluate(const lyre_node *node, void *const *inputs, void *const *outputs,

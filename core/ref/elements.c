@@ -39,6 +39,22 @@ lyre_status ref_map(const lyre_launch *launch, lyre_error *error)
     return LYRE_OK;
 }
 
+/* Reads the index that an input has at place `i`, and counts a negative one from the end. */
+static lyre_status read_index(const lyre_launch *launch, int input, int64_t i, int64_t length,
+                              int64_t *index, lyre_error *error)
+{
+    const view *indices = &launch->node->inputs[input];
+    *index =
+        scalar_load(indices->dtype, launch->inputs[input], view_position(indices, indices->rank, i))
+            .integer;
+    if (*index < -length || *index >= length)
+        return fail(error, LYRE_ERROR_INPUT,
+                    "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64, -length,
+                    length - 1, *index);
+    *index += *index < 0 ? length : 0;
+    return LYRE_OK;
+}
+
 lyre_status ref_gather(const lyre_launch *launch, lyre_error *error)
 {
     const lyre_node *node = launch->node;
@@ -49,19 +65,64 @@ lyre_status ref_gather(const lyre_launch *launch, lyre_error *error)
     for (int64_t i = 0; i < count; i++) {
         int64_t position = view_position(data, outer, i);
         for (int input = 1; input < node->input_count; input++) {
-            const view *indices = &node->inputs[input];
-            int64_t length = data->shape[outer + input - 1];
-            int64_t index =
-                scalar_load(indices->dtype, launch->inputs[input], view_position(indices, outer, i))
-                    .integer;
-            if (index < -length || index >= length)
-                return fail(error, LYRE_ERROR_INPUT,
-                            "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64,
-                            -length, length - 1, index);
-            position += (index < 0 ? index + length : index) * data->strides[outer + input - 1];
+            int64_t index;
+            TRY(read_index(launch, input, i, data->shape[outer + input - 1], &index, error));
+            position += index * data->strides[outer + input - 1];
         }
         scalar_store(data->dtype, launch->outputs[0], view_position(output, outer, i),
                      scalar_load(data->dtype, launch->inputs[0], position));
+    }
+    return LYRE_OK;
+}
+
+lyre_status ref_scatter(const lyre_launch *launch, lyre_error *error)
+{
+    const lyre_node *node = launch->node;
+    const lyre_attributes *how = node->attributes;
+    const view *y = node->outputs;
+    for (int64_t index = 0, lines = line_count(y); index < lines; index++) {
+        line from = input_line(launch, 0, index);
+        line to = output_line(launch, index);
+        for (int64_t i = 0; i < to.length; i++)
+            line_set(&to, i, line_get(&from, i));
+    }
+
+    const view *updates = &node->inputs[1];
+    view target = *updates;
+    for (int axis = 0; axis < target.rank; axis++)
+        target.strides[axis] =
+            how->scatter.follows[axis] < 0 ? 0 : y->strides[how->scatter.follows[axis]];
+    for (int64_t i = 0, count = view_elements(updates); i < count; i++) {
+        int64_t position = view_position(&target, target.rank, i);
+        for (int input = 2; input < node->input_count; input++) {
+            int64_t index;
+            TRY(read_index(launch, input, i, y->shape[how->scatter.indexed[input - 2]], &index,
+                           error));
+            position += index * y->strides[how->scatter.indexed[input - 2]];
+        }
+        lyre_scalar update =
+            scalar_load(y->dtype, launch->inputs[1], view_position(updates, updates->rank, i));
+        if (how->scatter.combine)
+            update = ref_apply(how->scatter.combine, y->dtype,
+                               scalar_load(y->dtype, launch->outputs[0], position), update);
+        scalar_store(y->dtype, launch->outputs[0], position, update);
+    }
+    return LYRE_OK;
+}
+
+lyre_status ref_interpolate(const lyre_launch *launch, lyre_error *error)
+{
+    (void)error;
+    const view *y = launch->node->outputs;
+    for (int64_t i = 0, count = view_elements(y); i < count; i++) {
+        line x = input_line(launch, 0, i);
+        line indices = input_line(launch, 1, i);
+        line weights = input_line(launch, 2, i);
+        lyre_scalar sum = {.real = 0};
+        for (int64_t tap = 0; tap < indices.length; tap++)
+            sum.real +=
+                line_get(&weights, tap).real * line_get(&x, line_get(&indices, tap).integer).real;
+        scalar_store(y->dtype, launch->outputs[0], view_position(y, y->rank, i), sum);
     }
     return LYRE_OK;
 }

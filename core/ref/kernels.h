@@ -70,7 +70,7 @@ void writer_put(const writer *writer, int64_t i, lyre_scalar result);
 
 typedef lyre_status ref_kernel(const lyre_launch *launch, lyre_error *error);
 
-ref_kernel ref_map, ref_gather;                               /* elements.c */
+ref_kernel ref_map, ref_gather, ref_scatter, ref_interpolate; /* elements.c */
 ref_kernel ref_reduce, ref_arg_reduce, ref_softmax, ref_norm; /* reductions.c */
 ref_kernel ref_matmul, ref_attention;                         /* products.c */
 ref_kernel ref_conv, ref_pool;                                /* windows.c */

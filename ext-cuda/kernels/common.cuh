@@ -27,12 +27,12 @@ DEVICE void await_inputs()
 }
 
 /* Asking for only four small blocks at once keeps ptxas from spilling registers to fit in more. */
-#define KERNEL(name, params, threads, body)                                                  \
-    extern "C" __global__ void __launch_bounds__(threads, (threads) < BLOCK_THREADS ? 4 : 0) \
-        name(const __grid_constant__ params p)                                               \
-    {                                                                                        \
-        await_inputs();                                                                      \
-        body(p);                                                                             \
+#define KERNEL(name, params, threads, body)                                                       \
+    extern "C" __global__ void __launch_bounds__(threads, (int)(threads) < BLOCK_THREADS ? 4 : 0) \
+        name(const __grid_constant__ params p)                                                    \
+    {                                                                                             \
+        await_inputs();                                                                           \
+        body(p);                                                                                  \
     }
 
 /* Every index below `count`, shared among the grid's threads. */

@@ -1,4 +1,5 @@
-/* Gathering. An index out of range is reported, and its element left unwritten. */
+/* Gathering, scattering and interpolating. An index out of range is reported, and its element left
+ * unwritten. */
 #include "kernels/common.cuh"
 
 template <typename T> DEVICE void move_unit(const gather_params &p, int64_t to, int64_t from)
@@ -6,9 +7,8 @@ template <typename T> DEVICE void move_unit(const gather_params &p, int64_t to, 
     ((T *)p.output.data)[to] = ((const T *)p.data.data)[from];
 }
 
-DEVICE bool find_source(const gather_params &p, int64_t number, int64_t &offset)
+DEVICE bool add_indices(const gather_params &p, int64_t number, int64_t &offset)
 {
-    offset = offset_of(p.shape, p.data.strides, number);
     for (int i = 0; i < p.count; i++) {
         const array &indices = p.indices[i];
         int64_t at = offset_of(p.shape, indices.strides, number);
@@ -24,24 +24,94 @@ DEVICE bool find_source(const gather_params &p, int64_t number, int64_t &offset)
     return true;
 }
 
+DEVICE void move(const gather_params &p, int64_t to, int64_t from)
+{
+    if (p.unit == 16)
+        move_unit<uint4>(p, to, from);
+    else if (p.unit == 8)
+        move_unit<uint64_t>(p, to, from);
+    else if (p.unit == 4)
+        move_unit<uint32_t>(p, to, from);
+    else if (p.unit == 2)
+        move_unit<uint16_t>(p, to, from);
+    else
+        move_unit<uint8_t>(p, to, from);
+}
+
 DEVICE void run_gather(const gather_params &p)
 {
     FOR_GRID (number, p.shape.count) {
+        int64_t from = offset_of(p.shape, p.data.strides, number);
+        if (add_indices(p, number, from))
+            move(p, offset_of(p.shape, p.output.strides, number), from);
+    }
+}
+
+/* On the aligned word that holds the element, since older GPUs swap nothing smaller. */
+template <typename T> DEVICE void combine_atomically(lyre_map_op op, T *element, float update)
+{
+    size_t within = (size_t)element % sizeof(unsigned);
+    auto *word = (unsigned *)((char *)element - within);
+    for (unsigned seen = 0, expected = 1; seen != expected;) {
+        expected = seen;
+        pack<T, sizeof(unsigned) / sizeof(T)> parts;
+        memcpy((void *)&parts, &expected, sizeof parts);
+        EACH (i, (int)(sizeof parts / sizeof(T))) {
+            float old = (float)parts.at[i];
+            float result = op == LYRE_MAP_ADD   ? old + update
+                           : op == LYRE_MAP_MUL ? old * update
+                           : op == LYRE_MAP_MIN ? least(old, update)
+                                                : greatest(old, update);
+            if (i * sizeof(T) == within)
+                parts.at[i] = (T)result;
+        }
+        unsigned wanted = 0;
+        memcpy(&wanted, &parts, sizeof wanted);
+        seen = atomicCAS(word, expected, wanted);
+    }
+}
+
+DEVICE void run_scatter(const gather_params &p)
+{
+    FOR_GRID (number, p.shape.count) {
         int64_t to = offset_of(p.shape, p.output.strides, number);
-        int64_t from = 0;
-        if (!find_source(p, number, from))
+        int64_t from = offset_of(p.shape, p.data.strides, number);
+        if (!add_indices(p, number, to))
             continue;
-        if (p.unit == 16)
-            move_unit<pack<uint32_t, 4>>(p, to, from);
-        else if (p.unit == 8)
-            move_unit<uint64_t>(p, to, from);
-        else if (p.unit == 4)
-            move_unit<uint32_t>(p, to, from);
-        else if (p.unit == 2)
-            move_unit<uint16_t>(p, to, from);
+        if (!p.combine)
+            move(p, to, from);
         else
-            move_unit<uint8_t>(p, to, from);
+            with_type(p.data.dtype, [&](auto type) {
+                combine_atomically(p.combine, (decltype(type) *)p.output.data + to,
+                                   load_one(p.data.data, p.data.dtype, from));
+            });
+    }
+}
+
+template <int N> DEVICE void run_interpolate(const interpolate_params &p)
+{
+    FOR_GRID (number, p.shape.count) {
+        const int32_t *indices =
+            (const int32_t *)p.indices.data + offset_of(p.shape, p.indices.strides, number);
+        int64_t x = offset_of(p.shape, p.x.strides, number);
+        int64_t weights = offset_of(p.shape, p.weights.strides, number);
+        floats<N> sum = {};
+        with_type(p.x.dtype, [&](auto type) {
+#pragma unroll 2
+            for (int64_t tap = 0; tap < p.taps; tap++) {
+                floats<N> element = load_as<decltype(type), N>(
+                    p.x.data, x + indices[tap * p.index_step] * p.x_step);
+                float weight =
+                    load_as<decltype(type), 1>(p.weights.data, weights + tap * p.weight_step).at[0];
+                EACH (i, N)
+                    sum.at[i] = fmaf(weight, element.at[i], sum.at[i]);
+            }
+        });
+        store(p.output.data, p.output.dtype, offset_of(p.shape, p.output.strides, number), sum);
     }
 }
 
 KERNEL(gather, gather_params, BLOCK_THREADS, run_gather)
+KERNEL(scatter, gather_params, BLOCK_THREADS, run_scatter)
+KERNEL(interpolate, interpolate_params, BLOCK_THREADS, run_interpolate<1>)
+KERNEL(interpolate_packed, interpolate_params, BLOCK_THREADS, run_interpolate<PACK>)

@@ -80,7 +80,15 @@ typedef struct gather_params {
     array output, data, indices[LYRE_MAX_RANK];
     int64_t lengths[LYRE_MAX_RANK], strides[LYRE_MAX_RANK]; /* of the indexed axes */
     bad_index *report;
+    lyre_map_op combine; /* of a scatter, whose `data` is its updates */
 } gather_params;
+
+/* The steps are the strides of the axis that is summed. */
+typedef struct interpolate_params {
+    extents shape;
+    array output, x, indices, weights;
+    int64_t taps, x_step, index_step, weight_step;
+} interpolate_params;
 
 /* ---- reduce.cu ---- */
 

@@ -129,7 +129,15 @@ typedef enum lyre_op {
      * -> pixels (n, space..., k), with one to three spatial axes. */
     LYRE_OP_CONV,
     /* Pixels x(n, space..., c) -> pixels (n, space..., c). */
-    LYRE_OP_POOL
+    LYRE_OP_POOL,
+    /* x(outer..., n), int32 index(outer..., taps), weight(outer..., taps) -> (outer...): the
+     * weighted sum of the elements at those indices, which are in range. Resizing is one for each
+     * axis. */
+    LYRE_OP_INTERPOLATE,
+    /* data, updates(outer...), then per indexed axis an index(outer...) as for a gather -> data
+     * with the updates put in. Of several for one element with no `scatter.combine`, any may win.
+     */
+    LYRE_OP_SCATTER
 } lyre_op;
 
 /* Where a matmul's or convolution's bias is, and where its tail's inputs start. */
@@ -176,6 +184,12 @@ typedef union lyre_attributes {
         lyre_reduction kind; /* MEAN or MAX */
         bool count_padding;
     } pool;
+    struct {
+        int8_t
+            follows[LYRE_MAX_RANK]; /* for each outer axis, the data's that it moves along, or -1 */
+        int8_t indexed[LYRE_MAX_RANK]; /* for each index, the data's axis */
+        lyre_map_op combine; /* ADD, MUL, MIN or MAX with what is there; or 0 to replace it */
+    } scatter;
 } lyre_attributes;
 
 /* The commonest tail: min(max(result + addend, low), high). No tail at all also has this form. */

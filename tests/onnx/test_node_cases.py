@@ -27,8 +27,10 @@ def is_parameter(model, index):
         return model.graph.node[0].op_type == "Dropout"
     first = model.graph.node[0].op_type
     shaping = port.type.tensor_type.elem_type == onnx.TensorProto.INT64 and not first.startswith(
-        "Gather"
+        ("Gather", "Scatter")
     )
+    if first in ("Resize", "Upsample"):
+        return index > 0
     sized = any(node.op_type in ("Range", "ConstantOfShape") for node in model.graph.node)
     return (sized and len(port.type.tensor_type.shape.dim) <= 1) or (index > 0 and shaping)
 

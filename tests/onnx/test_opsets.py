@@ -43,6 +43,17 @@ GRAPHS = {
         """(float[1,2,4,5,6] x, float[3,2,2,3,2] w) => (float[] y) {
             y = Conv<auto_pad="SAME_UPPER", strides=[2,1,2]>(x, w) }""",
     ),
+    "transposed convolution": (
+        11,
+        """(float[2,4,3,5] x, float[4,3,3,4] w, float[6] wb) => (float[] y) {
+            y = ConvTranspose<group=2, strides=[2,3], dilations=[2,1], pads=[1,0,2,3],
+                              output_padding=[1,2]>(x, w, wb) }""",
+    ),
+    "resize before opset 11": (
+        10,
+        f"""({X}) => (float[] y) <float[4] scales = {{1,1,2,1.5}}> {{
+            y = Resize<mode="linear">(x, scales) }}""",
+    ),
     "reshape after transpose": (
         13,
         f"""({X}) => (float[] y) <int64[2] shape = {{0,-1}}> {{

@@ -265,10 +265,71 @@ static value make_pool(maker *m)
     return build_pool(m->g, x, windows, how);
 }
 
-const family families[] = {{"", make_map},          {"", make_cast},
-                           {"reduce", make_reduce}, {"softmax", make_softmax},
-                           {"norm", make_norm},     {"gather", make_gather},
-                           {"matmul", make_matmul}, {"attention", make_attention},
-                           {"conv", make_conv},     {"conv", make_depthwise},
-                           {"pool", make_pool}};
+static value make_transposed(maker *m)
+{
+    lyre_window windows[LYRE_MAX_SPATIAL] = {0};
+    int64_t groups = chance(m, 4) ? 2 : 1;
+    int64_t shape[LYRE_MAX_RANK] = {groups * length(m, 16)};
+    value x = random_image(m, shape[0], windows);
+    for (int axis = 1; axis < x->rank - 1; axis++) {
+        shape[axis] = windows[axis - 1].size;
+        windows[axis - 1].pad_after = -between(m, 0, 1);
+    }
+    shape[x->rank - 1] = length(m, 8);
+    return build_conv_transpose(m->g, x, random_operand(m, x->rank, shape, true), NULL, windows,
+                                groups);
+}
+
+/* Whole numbers from 0 to `limit` - 1. */
+static value random_indices(maker *m, int rank, const int64_t *shape, int64_t limit)
+{
+    value unit = build_unary(m->g, LYRE_MAP_ABS, random_operand(m, rank, shape, true));
+    return build_cast(m->g, build_with(m->g, LYRE_MAP_MUL, unit, (double)limit - 0.5), LYRE_I32);
+}
+
+static value make_interpolate(maker *m)
+{
+    value x = any_tensor(m, 100);
+    int axis = (int)between(m, 0, x->rank - 1);
+    int64_t shape[] = {length(m, 30), 0};
+    shape[1] = between(m, 1, 4);
+    value indices = random_indices(m, 2, shape, x->shape[axis]);
+    return build_interpolate(m->g, x, axis, indices, random_operand(m, 2, shape, true));
+}
+
+/* Several updates meet at one element only where a reduction makes their order irrelevant. */
+static value make_scatter(maker *m)
+{
+    static const lyre_map_op combiners[] = {
+        0, 0, LYRE_MAP_ADD, LYRE_MAP_MUL, LYRE_MAP_MIN, LYRE_MAP_MAX};
+    value data = any_tensor(m, 100);
+    int axis = (int)between(m, 0, data->rank - 1);
+    lyre_attributes how = {
+        .scatter = {.indexed = {(int8_t)axis}, .combine = combiners[between(m, 0, 5)]}};
+    view outer = *data;
+    outer.shape[axis] = how.scatter.combine ? 4 : 1;
+    view varying = outer;
+    for (int other = 0; other < data->rank; other++) {
+        how.scatter.follows[other] = (int8_t)(other == axis ? -1 : other);
+        varying.shape[other] = chance(m, 2) ? 1 : outer.shape[other];
+    }
+    value indices = random_indices(m, data->rank, varying.shape, data->shape[axis]);
+    return build_scatter(m->g, data, random_operand(m, outer.rank, outer.shape, true), 1, &indices,
+                         &how);
+}
+
+const family families[] = {{"", make_map},
+                           {"", make_cast},
+                           {"reduce", make_reduce},
+                           {"softmax", make_softmax},
+                           {"norm", make_norm},
+                           {"gather", make_gather},
+                           {"matmul", make_matmul},
+                           {"attention", make_attention},
+                           {"conv", make_conv},
+                           {"conv", make_depthwise},
+                           {"pool", make_pool},
+                           {"conv", make_transposed},
+                           {"interpolate", make_interpolate},
+                           {"scatter", make_scatter}};
 const size_t family_count = COUNT_OF(families);

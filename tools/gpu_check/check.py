@@ -25,8 +25,6 @@ LARGE_MODELS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "bert"]
 BACKENDS = ["cuda", "cudnn"]
 TEST_PROGRAMS = ["tests/runtime/test_differential", "tests/cuda/test_sessions"]
 
-OWN_KERNELS = "^(map_|gather|reduce_|sum_|softmax|normalize|depthwise|m.*_pool|unfold|attention)"
-
 # Relative L2 error against PyTorch in fp32 on the CPU.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
 
@@ -76,10 +74,24 @@ class Check:
     def build(self) -> list[Command]:
         targets = ["all", *(str(BUILD / program) for program in TEST_PROGRAMS)]
         settings = [f"BUILD={BUILD}", f"CUDA_ARCHS={self.capability()}", "CMOCKA="]
-        make = ["make", "-s", f"-j{os.cpu_count()}", *settings, *targets, *["gpusim"] * self.simulated]
+        make = [
+            "make",
+            "-s",
+            f"-j{os.cpu_count()}",
+            *settings,
+            *targets,
+            *["gpusim"] * self.simulated,
+        ]
         script = Path(__file__).with_name("networks.py")
         return [command("build", *make)] + [
-            command(f"export {name}", sys.executable, script, name, MODELS / name, CUDA_VISIBLE_DEVICES="")
+            command(
+                f"export {name}",
+                sys.executable,
+                script,
+                name,
+                MODELS / name,
+                CUDA_VISIBLE_DEVICES="",
+            )
             for name in self.models
             if not (MODELS / name / "model.onnx").exists()
         ]
@@ -88,10 +100,16 @@ class Check:
         return [command("doctor", LYRE, "doctor", "--backend", "cudnn")]
 
     def differential(self) -> list[Command]:
-        seeds = "6" if self.simulated else "36"
+        seeds = "6" if self.simulated else "120"
         differential, sessions = (BUILD / program for program in TEST_PROGRAMS)
         return [
-            command(f"differential, {name}", differential, LYRE_TEST_BACKENDS=name, LYRE_TEST_SEEDS=seeds, LYRE_CUDNN_DEPTHWISE="1")
+            command(
+                f"differential, {name}",
+                differential,
+                LYRE_TEST_BACKENDS=name,
+                LYRE_TEST_SEEDS=seeds,
+                LYRE_CUDNN_DEPTHWISE="1",
+            )
             for name in BACKENDS
         ] + [command("sessions", sessions)]
 
@@ -108,8 +126,17 @@ class Check:
 
     def whole_models(self) -> list[Command]:
         return [
-            command(f"models, {backend} {precision}", LYRE, "verify", *self.cases(precision, self.models),
-                    "--backend", backend, "--precision", precision, "--strict")
+            command(
+                f"models, {backend} {precision}",
+                LYRE,
+                "verify",
+                *self.cases(precision, self.models),
+                "--backend",
+                backend,
+                "--precision",
+                precision,
+                "--strict",
+            )
             for precision in TOLERANCES
             for backend in BACKENDS
         ]
@@ -120,11 +147,22 @@ class Check:
         cases = [MODELS / "fp16" / name for name in SMALL_MODELS]
         if not all(case.exists() for case in cases):
             self.cases("fp16", SMALL_MODELS)
-        verify: list[str | Path] = [LYRE, "verify", *cases, "--backend", "cuda", "--precision", "fp16"]
+        verify: list[str | Path] = [
+            LYRE,
+            "verify",
+            *cases,
+            "--backend",
+            "cuda",
+            "--precision",
+            "fp16",
+        ]
+        # No kernel is filtered out: racecheck itself fails if it skips cuBLASLt's.
         # Asking the driver whether memory is pinned is answered with an error code, by design.
-        flags = ["--error-exitcode", "1", "--report-api-errors", "no", "--kernel-name", f"regex={OWN_KERNELS}"]
+        flags = ["--error-exitcode", "1", "--report-api-errors", "no"]
         return [
-            command(f"compute-sanitizer, {tool}", "compute-sanitizer", "--tool", tool, *flags, *verify)
+            command(
+                f"compute-sanitizer, {tool}", "compute-sanitizer", "--tool", tool, *flags, *verify
+            )
             for tool in ("memcheck", "racecheck", "synccheck")
         ]
 
@@ -139,7 +177,12 @@ class Check:
 # The parts of a stage run at once.
 STAGES: list[dict[str, Callable[[Check], list[Command]]]] = [
     {"build": Check.build},
-    {"doctor": Check.doctor, "differential": Check.differential, "models": Check.whole_models, "sanitizer": Check.sanitizer},
+    {
+        "doctor": Check.doctor,
+        "differential": Check.differential,
+        "models": Check.whole_models,
+        "sanitizer": Check.sanitizer,
+    },
     {"benchmark": Check.benchmark},
 ]
 
@@ -154,7 +197,10 @@ def main() -> int:
     if not set(options.parts) <= set(names):
         parser.error(f"expected parts among: {' '.join(names)}")
 
-    os.environ |= {"LYRE_EXTENSION_PATH": str(BUILD / "lib"), "LYRE_CACHE_PATH": str(BUILD / "cache")}
+    os.environ |= {
+        "LYRE_EXTENSION_PATH": str(BUILD / "lib"),
+        "LYRE_CACHE_PATH": str(BUILD / "cache"),
+    }
     if options.simulated:
         os.environ["LYRE_CUDA_PATH"] = str(BUILD / "gpusim")
     check = Check(options.simulated, options.kernels)
@@ -163,7 +209,9 @@ def main() -> int:
     BUILD.mkdir(parents=True, exist_ok=True)
     with (BUILD / "report.txt").open("w") as report, ThreadPoolExecutor(os.cpu_count()) as pool:
         for stage in STAGES:
-            commands = [each for name, part in stage.items() if name in wanted for each in part(check)]
+            commands = [
+                each for name, part in stage.items() if name in wanted for each in part(check)
+            ]
             for passed, text in pool.map(execute, commands):
                 outcomes.append(passed)
                 for file in (sys.stdout, report):

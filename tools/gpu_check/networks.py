@@ -44,7 +44,11 @@ def small_network() -> Any:
 MAKERS: dict[str, Callable[[], Any]] = {
     "small_network": small_network,
     "small_bert": lambda: Encoder(
-        hidden_size=128, num_hidden_layers=2, num_attention_heads=2, intermediate_size=256, vocab_size=1000
+        hidden_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=256,
+        vocab_size=1000,
     ),
     "resnet50": vision("resnet50"),
     "mobilenet_v2": vision("mobilenet_v2"),
@@ -88,7 +92,9 @@ def export(name: str, folder: Path) -> None:
             tensors = {f"input_{i}": tensor for i, tensor in enumerate(inputs.values())}
             tensors["output_0"] = network(*inputs.values())
         for stem, tensor in tensors.items():
-            (data / f"{stem}.pb").write_bytes(numpy_helper.from_array(tensor.numpy()).SerializeToString())
+            (data / f"{stem}.pb").write_bytes(
+                numpy_helper.from_array(tensor.numpy()).SerializeToString()
+            )
 
     axes = {0: "batch", 1: "length"} if "bert" in name else {0: "batch"}
     torch.onnx.export(

@@ -28,7 +28,9 @@ class Session:
     def __init__(self, path: Path, backend: str, tune: bool = False) -> None:
         self.library, self.error = open_library(), Error()
         self.model, self.session = ctypes.c_void_p(), ctypes.c_void_p()
-        options = SessionOptions(ctypes.sizeof(SessionOptions), backend.encode(), PRECISION_FP16, strict=True, tune=tune)
+        options = SessionOptions(
+            ctypes.sizeof(SessionOptions), backend.encode(), PRECISION_FP16, strict=True, tune=tune
+        )
         self.call("model_load", bytes(path), self.model)
         self.call("session_create", self.model, options, self.session)
 
@@ -39,16 +41,28 @@ class Session:
     def bind(self, tensors: dict[str, Any]) -> None:
         for name, tensor in tensors.items():
             described = Tensor(
-                ELEMENT_TYPES[tensor.dtype], tensor.ndim, tuple(tensor.shape), tensor.data_ptr(), memory=tensor.is_cuda
+                ELEMENT_TYPES[tensor.dtype],
+                tensor.ndim,
+                tuple(tensor.shape),
+                tensor.data_ptr(),
+                memory=tensor.is_cuda,
             )
-            self.call("session_set_output" if name == "y" else "session_set_input", self.session, name.encode(), described)
+            self.call(
+                "session_set_output" if name == "y" else "session_set_input",
+                self.session,
+                name.encode(),
+                described,
+            )
 
     def run(self) -> None:
         self.call("session_run", self.session)
 
 
 def capture(network: Any, inputs: dict[str, Any]) -> tuple[Run, Any]:
-    arguments = [x.half().contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs.values()]
+    arguments = [
+        x.half().contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+        for x in inputs.values()
+    ]
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -100,7 +114,11 @@ def print_kernels(run: Run) -> None:
 
 def compare(name: str, folder: Path, kernels: bool) -> None:
     network = networks.make_network(name)
-    network = network if "bert" in name else fold_batch_norms(network).to(memory_format=torch.channels_last)
+    network = (
+        network
+        if "bert" in name
+        else fold_batch_norms(network).to(memory_format=torch.channels_last)
+    )
     network = network.cuda().half()
     path = folder / name / "model.onnx"
     sessions = [Session(path, "cudnn"), Session(path, "cudnn", tune=True), Session(path, "cuda")]
@@ -139,7 +157,9 @@ def time_random_lengths(folder: Path) -> None:
         times["PyTorch, eager"].append(1e3 * (time.perf_counter() - start))
     for engine, own in times.items():
         cuts = statistics.quantiles(own[1:], n=100)
-        print(f"BERT at 500 random lengths from 8 to 128, {engine}: median {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms")
+        print(
+            f"BERT at 500 random lengths from 8 to 128, {engine}: median {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms"
+        )
 
 
 def main() -> None:
