@@ -341,8 +341,8 @@ LYRE_API lyre_status lyre_register_backend(const lyre_backend *backend, lyre_err
 
 /* ---- Extensions --------------------------------------------------------------------------- */
 
-/* The backend NAME may live in liblyre-NAME.so, beside liblyre or in a folder of
- * LYRE_EXTENSION_PATH. It needs to link nothing of Lyre's, and it is never unloaded. */
+/* The backend NAME may live in liblyre-NAME.so, in a folder of LYRE_EXTENSION_PATH, or if that is
+ * not set, beside liblyre. It needs to link nothing of Lyre's, and it is never unloaded. */
 
 typedef enum lyre_library {
     LYRE_LIBRARY_DRIVER,

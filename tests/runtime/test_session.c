@@ -46,7 +46,7 @@ static int set_up(void **unused)
     assert_ok(bind(oracle, images(MOST_IMAGES)));
     memcpy(expected, run_for_output(model, oracle).data, sizeof expected);
     lyre_session_free(oracle);
-    session = open_session(model, NULL, 2);
+    session = open_session(model, "cpu", 2);
     return 0;
 }
 
