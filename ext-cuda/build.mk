@@ -44,7 +44,7 @@ FATBIN := $(CUDA_OBJ)/kernels$(subst $() ,,$(CUDA_ARCHS:%=-%)).fatbin
 NVIDIA_INCLUDES = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDNN_INCLUDE) $(CUDA_INCLUDE)))
 CUDA_CPPFLAGS = -Iext-cuda $(NVIDIA_INCLUDES) -DFATBIN='"$(FATBIN)"' \
 	-DMACHINE_CODE='$(CUDA_ARCHS:%=%,)' -DPTX=$(lastword $(CUDA_ARCHS))
-LINK_EXTENSION = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ $(SYSTEM_LIBS) -o $@
+LINK_EXTENSION = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),-z,defs $^ $(SYSTEM_LIBS) -o $@
 
 # Its name holds the list of GPUs, so changing that makes it again. The log has ptxas's figures.
 $(FATBIN): $(wildcard ext-cuda/kernels/*) $(wildcard include/lyre/*.h)

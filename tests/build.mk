@@ -23,7 +23,8 @@ c-tests: $(filter-out $(BUILD)/tests/cuda/%,$(TEST_PROGRAMS:%=%.run))
 # The GPU backends that can be built here, on the simulator.
 GPU_BACKENDS := $(if $(CUDA_EXTENSION),cuda) $(if $(CUDNN_EXTENSION),cudnn)
 GPU_SEEDS ?= 18
-GPU_MODELS ?= models/*/
+# Simulated attention is slow, so the small MiniLM stands for BERT.
+GPU_MODELS ?= models/resnet50 models/resnet50_torchscript models/minilm models/vit
 ON_SIMULATOR = LYRE_EXTENSION_PATH=$(BUILD)/lib LYRE_CUDA_PATH=$(BUILD)/gpusim
 
 .PHONY: gpu-tests gpu-tests-sessions gpu-models $(GPU_BACKENDS:%=gpu-tests-%) $(GPU_BACKENDS:%=gpu-models-%)
