@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#define MOST_BATCHES 65535 /* some kernels put the batch on an axis of the grid */
 #define MOST_WORKSPACE ((uint64_t)32 << 20)
 
 #define EACH_BLAS_FUNCTION(X)                \
@@ -100,7 +101,7 @@ static lyre_status describe_matrix(const blas *blas, const gemm_problem *problem
     if (problem->batches == 1)
         return LYRE_OK;
     TRY(SET(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t,
-            (int32_t)problem->batches));
+            (int32_t)min64(problem->batches, MOST_BATCHES)));
     return SET(cublasLtMatrixLayoutSetAttribute, layout,
                CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m->batch_stride);
 }
@@ -111,7 +112,8 @@ static lyre_status describe_operation(const preparation *p, const gemm_problem *
     const blas *blas = p->gpu->blas;
     lyre_error *error = p->error;
     cublasLtMatmulDesc_t operation = &g->operation;
-    bool tf32 = problem->dtype == LYRE_F32 && p->compiler->precision == LYRE_PRECISION_TF32;
+    bool tf32 = problem->dtype == LYRE_F32 && p->compiler->precision == LYRE_PRECISION_TF32 &&
+                p->gpu->capability >= 80;
     TRY(LT(cublasLtMatmulDescInit_internal, operation, sizeof *operation,
            tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
     TRY(SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
@@ -170,6 +172,7 @@ lyre_status gemm_prepare(const preparation *p, const gemm_problem *problem, gemm
     bool bias_done = problem->takes_bias || !node->inputs[LYRE_BIAS_INPUT].dtype;
     bool fused = bias_done && is_residual_relu(node) &&
                  (!node->clamp.addend || (problem->c.alignment && !problem->c.transposed));
+    g->problem = *problem;
     g->bias = operand_as_it_is(node, LYRE_BIAS_INPUT);
     g->adds_bias = problem->takes_bias && g->bias.layout.dtype;
     g->addend = fused ? node->clamp.addend : 0;
@@ -202,9 +205,20 @@ lyre_status gemm_launch(const gemm *g, const lyre_launch *launch, const void *a,
     }
     float alpha = 1;
     float beta = g->addend ? 1 : 0;
-    const void *c = g->addend ? (const char *)launch->inputs[g->addend] + c_offset : d;
+    const char *c = g->addend ? (const char *)launch->inputs[g->addend] + c_offset : d;
     void *workspace = g->choice.workspaceSize ? (char *)launch->scratch + g->workspace : NULL;
-    return LT(cublasLtMatmul, blas->handle, &own.operation, &alpha, b, &own.b, a, &own.a, &beta, c,
-              &own.c, d, &own.d, &g->choice.algo, workspace, g->choice.workspaceSize,
-              stream->current);
+    const gemm_problem *problem = &g->problem;
+    /* The last part of a long batch overlaps the one before it, so that all are the same problem.
+     */
+    for (int64_t done = 0; done < problem->batches; done += MOST_BATCHES) {
+        int64_t first = min64(done, problem->batches - min64(problem->batches, MOST_BATCHES)) *
+                        element_size(problem->dtype);
+        TRY(LT(cublasLtMatmul, blas->handle, &own.operation, &alpha,
+               (const char *)b + first * problem->b.batch_stride, &own.b,
+               (const char *)a + first * problem->a.batch_stride, &own.a, &beta,
+               c + first * (g->addend ? problem->c : problem->d).batch_stride, &own.c,
+               (char *)d + first * problem->d.batch_stride, &own.d, &g->choice.algo, workspace,
+               g->choice.workspaceSize, stream->current));
+    }
+    return LYRE_OK;
 }

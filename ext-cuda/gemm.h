@@ -26,6 +26,8 @@ typedef struct gemm_problem {
 } gemm_problem;
 
 typedef struct gemm {
+    gemm_problem problem;
+
     cublasLtMatmulDescOpaque_t operation;
     cublasLtMatrixLayoutOpaque_t a, b, c, d;
     cublasLtMatmulHeuristicResult_t choice;

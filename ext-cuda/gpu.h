@@ -99,7 +99,7 @@ typedef struct delivery {
 typedef struct recording {
     uint64_t key, last_used;
     CUgraphExec graph; /* NULL until the key comes a second time */
-    bool refused;
+    int failures;
 } recording;
 
 typedef struct gpu_stream {

@@ -86,7 +86,7 @@ static bool assemble(lyre_program program, map_params *params)
         *step = (float_step){
             .op = (uint8_t)at->op, .dtype = (uint8_t)at->dtype, .slot = -1, .args = {a.homes[i]}};
         for (int arg = 0; arg < arity; arg++)
-            step->args[arg] = at->args[arg] == a.accumulated ? (source){FROM_ACCUMULATOR}
+            step->args[arg] = at->args[arg] == a.accumulated ? (source){.kind = FROM_ACCUMULATOR}
                                                              : a.homes[at->args[arg]];
         if (!keep_if_needed(&a, i, step))
             return false;

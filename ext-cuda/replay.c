@@ -2,6 +2,11 @@
  * their lazy set-up; the second time they are captured, and from then on replayed. */
 #include "gpu.h"
 
+/* Another thread can spoil a capture, as by waiting for the whole device. */
+enum {
+    MOST_CAPTURES = 3
+};
+
 typedef lyre_status launcher(void *context, lyre_error *error);
 
 /* The key's recording, or if it has none, the one that has gone unused the longest. */
@@ -66,12 +71,11 @@ lyre_status stream_replay(void *opaque, uint64_t key, launcher *launch, void *co
     r->last_used = ++stream->clock;
 
     lyre_error refusal;
-    if (repeats && !r->graph && !r->refused && capture(stream, r, launch, context, &refusal)) {
-        r->refused = true;
+    bool due = repeats && !r->graph && r->failures < MOST_CAPTURES;
+    if (due && capture(stream, r, launch, context, &refusal) && r->failures++ == 0)
         gpu_log(stream->gpu, LYRE_LOG_WARNING,
                 "this plan runs step by step, since it cannot be captured as a CUDA graph: %.800s",
                 refusal.message);
-    }
     return r->graph ? CU(stream->gpu, cuGraphLaunch, r->graph, stream->main)
                     : launch(context, error);
 }

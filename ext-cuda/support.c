@@ -55,8 +55,8 @@ static bool is_sticky(CUresult result)
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
         return true;
-    default:
-        return false;
+    default: /* CONTAINED and TENSOR_MEMORY_LEAK, which older headers lack */
+        return (int)result == 226 || (int)result == 721;
     }
 }
 

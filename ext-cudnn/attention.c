@@ -112,6 +112,8 @@ static const char *decline_operands(const lyre_node *node)
     if (mask->dtype &&
         (stride_of(mask, 1) != 1 || alignment_of(mask) < 16 || !runs_forward(mask, true)))
         return "a mask that is not aligned rows";
+    if (mask->dtype && !stride_of(mask, 2) && cudnn.cudnnGetVersion() < 91400)
+        return "one mask for all queries is untried before cuDNN 9.14";
     return NULL;
 }
 
@@ -119,6 +121,8 @@ const char *decline_attention(lyre_compiler *compiler, const lyre_node *node)
 {
     if (node->outputs->dtype == LYRE_F32 || ((const gpu *)compiler->device)->capability < 80)
         return "its attention needs a 16-bit type and compute capability 8.0";
+    if (cudnn.cudnnGetVersion() == 91000 || cudnn.cudnnGetVersion() == 91001)
+        return "attention has known faults in cuDNN 9.10.0 and 9.10.1";
     if (decline_operands(node))
         return decline_operands(node);
     pattern pattern;

@@ -49,17 +49,16 @@ static bool notes_allow(search *s, descriptor candidate)
     const pattern *p = s->pattern;
     bool allowed = true;
     for (int64_t i = get(&s->d, candidate, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                         CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT, numerical);
+                         CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(numerical), numerical);
          i--;) {
         /* TF32 engines say only that they use tensor cores. */
-        bool rounds = numerical[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
-                      numerical[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
-        allowed &= !(rounds && p->exact) &&
+        allowed &= !(p->exact && numerical[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) &&
+                   numerical[i] != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
                    numerical[i] != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
                    numerical[i] != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
     }
     for (int64_t i = get(&s->d, candidate, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
-                         CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT, behavior);
+                         CUDNN_TYPE_BEHAVIOR_NOTE, COUNT_OF(behavior), behavior);
          i--;)
         allowed &= p->may_compile || behavior[i] != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
     return allowed;
@@ -93,10 +92,12 @@ static bool try_config(search *s, int64_t place, engine *e)
         get(d, finalize(d, plan), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
             &e->workspace);
         if (!d->status && e->workspace <= MOST_WORKSPACE)
-            e->plan = d->all[--d->count];
+            e->plan = take(d, plan);
+        e->config = s->configs[place];
     }
     if (d->status)
         memcpy(s->refusal, d->reason, sizeof s->refusal);
+    e->passing |= is_out_of_memory(d->status);
     destroy_since(d, kept);
     return e->plan;
 }
@@ -166,6 +167,7 @@ static void choose(const gpu *gpu, bool tune, engine *e)
                      *s.refusal ? ": " : "", s.refusal);
     }
     e->tuned |= tune;
+    e->config = e->plan ? take(&s.d, e->config) : NULL;
     destroy_since(&s.d, 0);
 }
 
@@ -173,8 +175,11 @@ static void remove_engine(engine **link)
 {
     engine *e = *link;
     *link = e->next;
-    if (e->plan)
+    if (e->plan) {
         cudnn.cudnnBackendDestroyDescriptor(e->plan);
+        cudnn.cudnnBackendDestroyDescriptor(e->config);
+    }
+    pthread_mutex_destroy(&e->lock);
     free(e);
 }
 
@@ -195,8 +200,8 @@ engine *engine_for(const lyre_compiler *compiler, const pattern *pattern, bool m
     planner *planner = gpu->guest;
     bool tune = compiler->tune && gpu->context;
     engine **link = &planner->engines;
-    while (*link &&
-           (memcmp(&(*link)->pattern, pattern, sizeof *pattern) != 0 || (*link)->tuned < tune))
+    while (*link && (memcmp(&(*link)->pattern, pattern, sizeof *pattern) != 0 ||
+                     (*link)->tuned < tune || (!(*link)->plan && (*link)->passing)))
         link = &(*link)->next;
 
     engine *e = *link;
@@ -207,6 +212,7 @@ engine *engine_for(const lyre_compiler *compiler, const pattern *pattern, bool m
         if (!e)
             return NULL;
         e->pattern = *pattern;
+        pthread_mutex_init(&e->lock, NULL);
         choose(gpu, tune, e);
         drop_unused(planner);
     }
@@ -221,8 +227,8 @@ void engines_free(planner *planner)
 }
 
 /* cuDNN allocates for the variant pack, but only until the plan is replayed as a graph. */
-lyre_status engine_run(const engine *e, cudnnHandle_t handle, void *const *pointers,
-                       void *workspace, lyre_error *error)
+lyre_status engine_run(engine *e, cudnnHandle_t handle, void *const *pointers, void *workspace,
+                       lyre_error *error)
 {
     int64_t uids[MOST_TENSORS];
     void *real[MOST_TENSORS];
@@ -241,9 +247,11 @@ lyre_status engine_run(const engine *e, cudnnHandle_t handle, void *const *point
     set(&d, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
         (const void *)&workspace);
     finalize(&d, pack);
+    pthread_mutex_lock(&e->lock);
     lyre_status status =
         d.status ? fail(error, LYRE_ERROR_DEVICE, "cuDNN refuses the buffers: %s", d.reason)
                  : CUDNN(cudnnBackendExecute, handle, e->plan, pack);
+    pthread_mutex_unlock(&e->lock);
     destroy_since(&d, 0);
     return status;
 }

@@ -9,9 +9,12 @@ typedef struct engine {
     pattern pattern;
     int users;
     bool tuned;
+    bool passing;         /* memory ran out while it was chosen, so having no plan is not final */
+    pthread_mutex_t lock; /* a plan must not be executed by two threads at once */
 
-    descriptor plan; /* NULL if there is none, and then `name` says why */
-    int64_t index;   /* cuDNN's number for the engine */
+    descriptor plan;   /* NULL if there is none, and then `name` says why */
+    descriptor config; /* that the plan was made from */
+    int64_t index;     /* cuDNN's number for the engine */
     int64_t workspace;
     char name[240];
 } engine;
@@ -21,15 +24,15 @@ typedef struct engine {
 engine *engine_for(const lyre_compiler *compiler, const pattern *pattern, bool may_build);
 
 /* `pointers` are by UID, from 1. */
-lyre_status engine_run(const engine *e, cudnnHandle_t handle, void *const *pointers,
-                       void *workspace, lyre_error *error);
+lyre_status engine_run(engine *e, cudnnHandle_t handle, void *const *pointers, void *workspace,
+                       lyre_error *error);
 
 void engines_free(planner *planner);
 
 /* ---- tune.c --------------------------------------------------------------------------------- */
 
 /* The engine's time on made-up data, or infinity if it fails. */
-double time_engine(const gpu *gpu, const engine *e);
+double time_engine(const gpu *gpu, engine *e);
 
 /* A winner is known by its place among the heuristic's results, which the key's versions pin down,
  * and checked by its engine's number. */

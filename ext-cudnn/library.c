@@ -23,9 +23,8 @@ lyre_status cudnn_status(cudnnStatus_t status, const char *call, lyre_error *err
         return LYRE_OK;
     char text[256];
     explain(status, text, sizeof text);
-    bool memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
-                  status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-    return fail(error, memory ? LYRE_ERROR_MEMORY : LYRE_ERROR_DEVICE, "%s failed: %s", call, text);
+    return fail(error, is_out_of_memory(status) ? LYRE_ERROR_MEMORY : LYRE_ERROR_DEVICE,
+                "%s failed: %s", call, text);
 }
 
 static void note(descriptors *d, cudnnStatus_t status)
@@ -69,9 +68,18 @@ descriptor finalize(descriptors *d, descriptor target)
     return target;
 }
 
+descriptor take(descriptors *d, descriptor wanted)
+{
+    for (size_t i = 0; i < d->count; i++)
+        if (d->all[i] == wanted)
+            d->all[i] = NULL;
+    return wanted;
+}
+
 void destroy_since(descriptors *d, size_t kept)
 {
-    while (d->count > kept)
-        cudnn.cudnnBackendDestroyDescriptor(d->all[--d->count]);
+    for (; d->count > kept; d->count--)
+        if (d->all[d->count - 1])
+            cudnn.cudnnBackendDestroyDescriptor(d->all[d->count - 1]);
     d->status = CUDNN_STATUS_SUCCESS;
 }

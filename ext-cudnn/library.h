@@ -68,6 +68,9 @@ int64_t get(descriptors *d, descriptor source, cudnnBackendAttributeName_t name,
             cudnnBackendAttributeType_t type, int64_t room, void *values);
 descriptor finalize(descriptors *d, descriptor target);
 
+/* Makes one of them the caller's to destroy. */
+descriptor take(descriptors *d, descriptor wanted);
+
 /* Destroys those made after the first `kept`, and forgets the failure. */
 void destroy_since(descriptors *d, size_t kept);
 
@@ -75,6 +78,12 @@ static inline void set_descriptor(descriptors *d, descriptor target,
                                   cudnnBackendAttributeName_t name, descriptor value)
 {
     set(d, target, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&value);
+}
+
+static inline bool is_out_of_memory(cudnnStatus_t status)
+{
+    return status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+           status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
 }
 
 lyre_status cudnn_status(cudnnStatus_t status, const char *call, lyre_error *error);

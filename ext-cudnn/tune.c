@@ -24,7 +24,7 @@ enum {
 
 typedef struct bench {
     const gpu *gpu;
-    const engine *engine;
+    engine *engine;
     CUdeviceptr memory;
     void *pointers[1 + MOST_TENSORS];
     void *workspace;
@@ -95,7 +95,7 @@ static lyre_status measure(bench *b, double *seconds, lyre_error *error)
     return LYRE_OK;
 }
 
-double time_engine(const gpu *gpu, const engine *e)
+double time_engine(const gpu *gpu, engine *e)
 {
     const driver *driver = &gpu->driver;
     bench b = {.gpu = gpu, .engine = e, .scale = 1};

@@ -1,7 +1,7 @@
 # The C tests. They link the core's objects, so they can reach what the library hides.
 
 CMOCKA ?= -lcmocka
-TEST_SOURCES := $(wildcard tests/*/test_*.c)
+TEST_SOURCES := $(filter-out tests/cudnn/%,$(wildcard tests/*/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/obj/%.o) $(TEST_SUPPORT)
@@ -29,12 +29,18 @@ ON_SIMULATOR = LYRE_EXTENSION_PATH=$(BUILD)/lib LYRE_CUDA_PATH=$(BUILD)/gpusim
 
 .PHONY: gpu-tests gpu-tests-sessions gpu-models $(GPU_BACKENDS:%=gpu-tests-%) $(GPU_BACKENDS:%=gpu-models-%)
 gpu-models: $(GPU_BACKENDS:%=gpu-models-%)
-gpu-tests: $(GPU_BACKENDS:%=gpu-tests-%) $(if $(CUDNN_EXTENSION),gpu-tests-sessions)
+gpu-tests: $(GPU_BACKENDS:%=gpu-tests-%) $(if $(CUDNN_EXTENSION),gpu-tests-sessions gpu-tests-pattern)
 ifndef CUDA_EXTENSION
 	@echo "note: skipped the tests of the GPU backends and their simulator, which need the CUDA toolkit" >&2
 else ifndef CUDNN_EXTENSION
 	@echo "note: skipped the tests of the cudnn backend and of GPU sessions, which need cuDNN's headers" >&2
 endif
+
+.PHONY: gpu-tests-pattern
+gpu-tests-pattern: $(patsubst %,$(CUDA_OBJ)/%.o,tests/cudnn/test_pattern ext-cudnn/pattern \
+		ext-cudnn/library ext-cuda/support ext-cuda/views)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CMOCKA) $(SYSTEM_LIBS) -o $(CUDA_OBJ)/test_pattern
+	$(CUDA_OBJ)/test_pattern
 
 gpu-tests-sessions: $(BUILD)/tests/cuda/test_sessions all gpusim
 	$(ON_SIMULATOR) $<
@@ -48,4 +54,4 @@ $(GPU_BACKENDS:%=gpu-models-%): gpu-models-%: all gpusim
 $(TEST_PROGRAMS:%=%.run): %.run: %
 	$<
 
--include $(TEST_OBJECTS:.o=.d)
+-include $(TEST_OBJECTS:.o=.d) $(CUDA_OBJ)/tests/cudnn/test_pattern.d

@@ -3,11 +3,12 @@
 C_FILES = $(shell find include core ext-cuda ext-cudnn tools tests \
 	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDY_TARGETS := $(addprefix tidy/,$(CORE_SOURCES) $(CLI_SOURCES) tools/probe/main.c \
-	$(filter-out tests/gpusim/%,$(wildcard tests/*/*.c)))
+	$(filter-out tests/gpusim/% tests/cudnn/%,$(wildcard tests/*/*.c)))
 TIDY = $(VENV)/clang-tidy --quiet $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests $(CLI_CPPFLAGS)
 
 # These are empty where NVIDIA's headers are missing.
-TIDY_EXTENSIONS := $(addprefix tidy/,$(CUDA_SOURCES) $(CUDNN_SOURCES))
+TIDY_EXTENSIONS := $(addprefix tidy/,$(CUDA_SOURCES) $(CUDNN_SOURCES) \
+	$(if $(CUDNN_EXTENSION),$(wildcard tests/cudnn/*.c)))
 TIDY_SIMULATOR := $(addprefix tidy/,$(GPUSIM_CXX_SOURCES))
 TIDY_KERNELS := $(addprefix tidy/,$(KERNEL_SOURCES))
 TIDY_EXTENSION = $(VENV)/clang-tidy --quiet --header-filter='ext-cud(a|nn)/.*'

@@ -100,6 +100,10 @@ static void fill_row(const resizing *r, double source, double width, int64_t tap
 static value resize_axis(const call *c, const resizing *r, value x, int axis)
 {
     graph *g = c->g;
+    if (r->to == r->from && (r->scale == 1 || !r->from) && r->crop_start == 0 && r->crop_end == 1)
+        return x;
+    if (!(r->scale > 0) || r->from < 1 || r->from > INT32_MAX)
+        graph_fail(g, "cannot resize axis %d of %s by %g", axis, SHAPE_TEXT(x), r->scale);
     double width = r->antialias && r->scale < 1 ? fmin(1 / r->scale, (double)r->from) : 1;
     int64_t shape[] = {
         r->to, r->filter == NEAREST ? 1 : 2 * (int64_t)ceil(width * (r->filter == CUBIC ? 2 : 1))};
@@ -172,6 +176,18 @@ static double common_scale(const call *c, value x, const int *axes, int64_t coun
     return policy ? common : 0;
 }
 
+/* From a scale, or else from a size. */
+static void set_lengths(resizing *r, int64_t from, const lyre_scalar *scale,
+                        const lyre_scalar *size, double common)
+{
+    double length = size ? size->real : 0;
+    r->from = from;
+    r->scale = scale ? scale->real : common ? common : length / (double)from;
+    if (scale || common)
+        length = (scale ? floor : round)(r->scale * (double)from);
+    r->to = scalar_of(LYRE_I64, length).integer;
+}
+
 static value lower_resize(const call *c)
 {
     value x = input(c, 0);
@@ -190,27 +206,16 @@ static value lower_resize(const call *c)
         call_malformed(c, "expected either scales or sizes");
     double common = sizes ? common_scale(c, x, axes, count, sizes) : 0;
 
-    lyre_dtype dtype = x->dtype;
-    value y = build_cast(c->g, x,
-                         dtype_is_float(dtype)    ? dtype
-                         : dtype_size(dtype) <= 2 ? LYRE_F32
-                                                  : LYRE_F64);
+    lyre_dtype exact = dtype_size(x->dtype) <= 2 ? LYRE_F32 : LYRE_F64;
+    value y = build_cast(c->g, x, dtype_is_float(x->dtype) ? x->dtype : exact);
     for (int64_t i = count - 1; i >= 0; i--) {
-        r.from = x->shape[axes[i]];
-        r.scale = scales ? scales[i].real : common ? common : sizes[i].real / (double)r.from;
-        double length = scales   ? floor(r.scale * (double)r.from)
-                        : common ? round(common * (double)r.from)
-                                 : sizes[i].real;
-        r.to = scalar_of(LYRE_I64, length).integer;
+        set_lengths(&r, x->shape[axes[i]], scales ? &scales[i] : NULL, sizes ? &sizes[i] : NULL,
+                    common);
         r.crop_start = crop ? crop[i].real : 0;
         r.crop_end = crop ? crop[count + i].real : 1;
-        if (r.to == r.from && (r.scale == 1 || !r.from) && r.crop_start == 0 && r.crop_end == 1)
-            continue;
-        if (!(r.scale > 0) || r.from < 1 || r.from > INT32_MAX)
-            graph_fail(c->g, "cannot resize axis %d of %s by %g", axes[i], SHAPE_TEXT(x), r.scale);
         y = resize_axis(c, &r, y, axes[i]);
     }
-    return build_cast(c->g, y, dtype);
+    return build_cast(c->g, y, x->dtype);
 }
 
 const onnx_operator onnx_resize_operators[] = {

@@ -18,7 +18,8 @@ void share_maps(graph *g, node *n)
     for (view *input = n->inputs; input < n->inputs + n->input_count; input++)
         if (input->buffer && input->buffer->same_as)
             input->buffer = input->buffer->same_as;
-    if (n->op != LYRE_OP_MAP || !n->input_count || n->output.buffer->kind != BUFFER_TEMPORARY)
+    if (n->op != LYRE_OP_MAP || !n->input_count || !n->inputs->buffer ||
+        n->output.buffer->kind != BUFFER_TEMPORARY)
         return;
     node **first = &n->inputs->buffer->first_map;
     if (!*first)

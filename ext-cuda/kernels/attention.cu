@@ -44,7 +44,7 @@ DEVICE void add_scores(thread_tile &scores, const tile_row *queries, const tile_
 #pragma unroll 4
     for (int d = 0; d < ATTENTION_TILE; d += 4) {
         EACH (c, THREAD_COLUMNS) {
-            floats<4> key = four(keys[c * LANES_PER_ROW], d);
+            floats<4> key = four(keys[(ptrdiff_t)c * LANES_PER_ROW], d);
             EACH (r, THREAD_ROWS) {
                 floats<4> query = four(queries[r], d);
                 EACH (i, 4)

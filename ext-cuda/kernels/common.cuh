@@ -13,6 +13,7 @@
 #define DEVICE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here
 #define EACH(i, count) \
     UNROLL             \
     for (int i = 0; i < (count); i++)
@@ -26,10 +27,17 @@ DEVICE void await_inputs()
 #endif
 }
 
+/* It lets a kernel index its parameters in place, and came with compute capability 7.0. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define IN_PLACE
+#else
+#define IN_PLACE __grid_constant__
+#endif
+
 /* Asking for only four small blocks at once keeps ptxas from spilling registers to fit in more. */
 #define KERNEL(name, params, threads, body)                                                       \
     extern "C" __global__ void __launch_bounds__(threads, (int)(threads) < BLOCK_THREADS ? 4 : 0) \
-        name(const __grid_constant__ params p)                                                    \
+        name(const IN_PLACE params p)                                                             \
     {                                                                                             \
         await_inputs();                                                                           \
         body(p);                                                                                  \

@@ -36,7 +36,8 @@ static void plant(const char *failure)
 
 static lyre_tensor images(int64_t first, int64_t count)
 {
-    return (lyre_tensor){.dtype = LYRE_F32, .rank = 4, .shape = {count, 1, 28, 28}, .data = pixels + first * PIXELS};
+    return (lyre_tensor){
+        .dtype = LYRE_F32, .rank = 4, .shape = {count, 1, 28, 28}, .data = pixels + first * PIXELS};
 }
 
 static bool is_expected(const float *found, int64_t first, int64_t count)
@@ -51,8 +52,10 @@ static bool classifies(lyre_session *session, int64_t first, int64_t count, lyre
 {
     lyre_tensor input = images(first, count);
     lyre_tensor output;
-    return !lyre_session_set_input(session, "image", &input, error) && !lyre_session_run(session, error) &&
-           !lyre_session_get_output(session, "probabilities", &output, error) && is_expected(output.data, first, count);
+    return !lyre_session_set_input(session, "image", &input, error) &&
+           !lyre_session_run(session, error) &&
+           !lyre_session_get_output(session, "probabilities", &output, error) &&
+           is_expected(output.data, first, count);
 }
 
 static lyre_model *load_demo(void)
@@ -87,8 +90,10 @@ TEST(a_steady_run_is_one_graph_and_its_copies)
         for (int run = 0; run < 4; run++)
             assert_true(classifies(session, run, 2, test_error));
         if (driver("gpusim_calls")) {
-            static const char *const once[] = {"cuMemcpyHtoDAsync", "cuGraphLaunch", "cuMemcpyDtoHAsync", "cuStreamSynchronize"};
-            static const char *const queries[] = {"cuCtxPushCurrent", "cuCtxPopCurrent", "cuPointerGetAttribute"};
+            static const char *const once[] = {"cuMemcpyHtoDAsync", "cuGraphLaunch",
+                                               "cuMemcpyDtoHAsync", "cuStreamSynchronize"};
+            static const char *const queries[] = {"cuCtxPushCurrent", "cuCtxPopCurrent",
+                                                  "cuPointerGetAttribute"};
             long before[COUNT_OF(once)];
             long others = -calls(NULL);
             for (size_t j = 0; j < COUNT_OF(once); j++)
@@ -112,22 +117,26 @@ TEST(a_growing_arena_never_replays_a_stale_graph)
     static const int counts[] = {1, 1, 1, 3, 3, 1, 1, 8, 3, 3, 1, 8, 8};
     lyre_session *session = open_demo((lyre_session_options){.backend = "cudnn"});
     for (size_t run = 0; run < COUNT_OF(counts); run++)
-        assert_true(classifies(session, (int64_t)run % (IMAGES + 1 - counts[run]), counts[run], test_error));
+        assert_true(classifies(session, (int64_t)run % (IMAGES + 1 - counts[run]), counts[run],
+                               test_error));
     lyre_session_free(session);
 }
 
 static void run_on_device(lyre_session *session, void *stream, char *memory, int64_t image)
 {
     lyre_tensor input = images(image, 1);
-    lyre_tensor output = {.dtype = LYRE_F32, .bytes = 64, .data = memory + 4096, .memory = LYRE_MEMORY_DEVICE};
-    DRIVER("cuMemcpyHtoDAsync_v2", (void *, void *, size_t, void *), memory, input.data, PIXELS * sizeof(float), stream);
+    lyre_tensor output = {
+        .dtype = LYRE_F32, .bytes = 64, .data = memory + 4096, .memory = LYRE_MEMORY_DEVICE};
+    DRIVER("cuMemcpyHtoDAsync_v2", (void *, void *, size_t, void *), memory, input.data,
+           PIXELS * sizeof(float), stream);
     input.data = memory;
     input.memory = LYRE_MEMORY_DEVICE;
     assert_ok(lyre_session_set_input(session, "image", &input, test_error));
     assert_ok(lyre_session_set_output(session, "probabilities", &output, test_error));
     assert_ok(lyre_session_enqueue(session, test_error));
     float scores[CLASSES];
-    DRIVER("cuMemcpyDtoHAsync_v2", (void *, void *, size_t, void *), scores, output.data, sizeof scores, stream);
+    DRIVER("cuMemcpyDtoHAsync_v2", (void *, void *, size_t, void *), scores, output.data,
+           sizeof scores, stream);
     DRIVER("cuStreamSynchronize", (void *), stream);
     assert_true(is_expected(scores, image, 1));
 }
@@ -184,10 +193,12 @@ TEST(two_threads_capture_and_replay_at_once)
 
 TEST(the_memory_limit_refuses_only_what_is_too_large)
 {
-    lyre_session *session = open_demo((lyre_session_options){.backend = "cuda", .memory_limit = 40 << 20});
+    lyre_session *session =
+        open_demo((lyre_session_options){.backend = "cuda", .memory_limit = 40 << 20});
     lyre_tensor many = images(0, 4000);
     assert_ok(lyre_session_set_input(session, "image", &many, test_error));
-    assert_fails(lyre_session_prepare(session, test_error), LYRE_ERROR_MEMORY, "and the limit is 41943040");
+    assert_fails(lyre_session_prepare(session, test_error), LYRE_ERROR_MEMORY,
+                 "and the limit is 41943040");
     assert_true(classifies(session, 0, 1, test_error));
     lyre_session_free(session);
 }
@@ -208,7 +219,9 @@ TEST(running_out_of_memory_or_failing_to_capture_leaves_the_session_usable)
     lyre_session_free(session);
 }
 
-RUN_TESTS(cmocka_unit_test(a_steady_run_is_one_graph_and_its_copies), cmocka_unit_test(a_growing_arena_never_replays_a_stale_graph),
-          cmocka_unit_test(the_callers_stream_and_buffers_can_be_used_and_rebound), cmocka_unit_test(two_threads_capture_and_replay_at_once),
+RUN_TESTS(cmocka_unit_test(a_steady_run_is_one_graph_and_its_copies),
+          cmocka_unit_test(a_growing_arena_never_replays_a_stale_graph),
+          cmocka_unit_test(the_callers_stream_and_buffers_can_be_used_and_rebound),
+          cmocka_unit_test(two_threads_capture_and_replay_at_once),
           cmocka_unit_test(the_memory_limit_refuses_only_what_is_too_large),
           cmocka_unit_test(running_out_of_memory_or_failing_to_capture_leaves_the_session_usable))

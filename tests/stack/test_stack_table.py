@@ -142,7 +142,7 @@ def test_the_cudnn_with_other_attribute_numbers(machine):
         machine.change_to("12.4", cudnn=version)
         machine.works()
     machine.change_to("12.4", cudnn="9.10.0")
-    machine.fails("known-fault", "numbers its attributes", "9.10.1 or later")
+    machine.fails("known-fault", "numbers its attributes", "9.10.2 or later")
 
 
 def test_wrong_products_with_several_gpus(machine):
@@ -151,7 +151,7 @@ def test_wrong_products_with_several_gpus(machine):
         machine.driver(gpus=gpus)
         machine.works()
     machine.driver(gpus=2)
-    machine.fails("known-fault", "wrong products", "9.10.1 or later")
+    machine.fails("known-fault", "wrong products", "9.10.2 or later")
 
 
 def test_corruption_with_concurrent_streams(machine):

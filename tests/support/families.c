@@ -171,7 +171,12 @@ static value matrices(maker *m, int batch, const int64_t *batch_lengths, int64_t
 
 static value make_matmul(maker *m)
 {
-    int64_t lengths[LYRE_MAX_RANK];
+    int64_t lengths[LYRE_MAX_RANK] = {70000};
+    if (m->rng.seed == 5) /* a longer batch than an axis of a CUDA grid can be */
+    {
+        value a = random_operand(m, 3, (int64_t[]){lengths[0], 1, 1}, false);
+        return build_matmul(m->g, a, random_operand(m, 3, a->shape, false));
+    }
     int64_t large = between(m, 0, 5); /* which of m, k and n crosses its blocks, if any */
     int batch = large < 3 ? 0 : batch_shape(m, lengths);
     int64_t rows = large == 0 ? between(m, 230, 520) : length(m, 30);

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import networks
 import torch
 
-import networks
 from lyre_adapter import Error, SessionOptions, Tensor, open_library
 
 PRECISION_FP16 = 3
