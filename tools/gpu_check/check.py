@@ -216,7 +216,8 @@ def main() -> int:
                 outcomes.append(passed)
                 for file in (sys.stdout, report):
                     print(text, file=file, flush=True)
-        summary = f"{sum(outcomes)} passed, {outcomes.count(False)} failed, on {'the simulator' if options.simulated else 'a GPU'}"
+        where = "the simulator" if options.simulated else "a GPU"
+        summary = f"{sum(outcomes)} passed, {outcomes.count(False)} failed, on {where}"
         print(summary, file=report)
     print(f"{summary}; the report is {report.name}")
     return 0 if all(outcomes) else 1

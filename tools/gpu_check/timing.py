@@ -158,7 +158,8 @@ def time_random_lengths(folder: Path) -> None:
     for engine, own in times.items():
         cuts = statistics.quantiles(own[1:], n=100)
         print(
-            f"BERT at 500 random lengths from 8 to 128, {engine}: median {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms"
+            f"BERT at 500 random lengths from 8 to 128, {engine}: "
+            f"median {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms"
         )
 
 
