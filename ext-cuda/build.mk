@@ -42,7 +42,7 @@ KERNEL_SOURCES := $(wildcard ext-cuda/kernels/*.cu)
 FATBIN := $(CUDA_OBJ)/kernels$(subst $() ,,$(CUDA_ARCHS:%=-%)).fatbin
 # Naming /usr/include would break the C++ library's #include_next.
 NVIDIA_INCLUDES = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDNN_INCLUDE) $(CUDA_INCLUDE)))
-CUDA_CPPFLAGS = -Iext-cuda $(NVIDIA_INCLUDES) -DFATBIN='"$(FATBIN)"' \
+CUDA_CPPFLAGS = -Iext-cuda -Iext-cudnn $(NVIDIA_INCLUDES) -DFATBIN='"$(FATBIN)"' \
 	-DMACHINE_CODE='$(CUDA_ARCHS:%=%,)' -DPTX=$(lastword $(CUDA_ARCHS))
 LINK_EXTENSION = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),-z,defs $^ $(SYSTEM_LIBS) -o $@
 
