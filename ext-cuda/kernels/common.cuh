@@ -13,10 +13,11 @@
 #define DEVICE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here
 #define EACH(i, count) \
     UNROLL             \
     for (int i = 0; i < (count); i++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* A kernel may be started while the one before it still runs; see kernel_launch. */
 DEVICE void await_inputs()
