@@ -222,7 +222,7 @@ static bool continues(const view *views, int count, int outer, int inner)
 
 void view_merge_loops(view *views, int count)
 {
-    int order[LYRE_MAX_RANK];
+    int order[LYRE_MAX_RANK] = {0};
     view_order(views, order);
     for (view *v = views; v < views + count; v++)
         *v = view_permute(v, order);
