@@ -250,8 +250,10 @@ work prepare(const std::shared_ptr<const graph> &operations, const engine &chose
         else if (reinterpret_cast<uintptr_t>(memory.data) % each.alignment)
             broken("cuDNN's tensor %ld at %p lacks the alignment of %ld bytes that was promised",
                    uid, memory.data, each.alignment);
-        else if (operations->nodes.size() > 1 && reinterpret_cast<uintptr_t>(memory.data) % FUSED_ALIGNMENT)
-            broken("cuDNN's tensor %ld at %p is aligned to less than a fused engine needs", uid, memory.data);
+        else if (operations->nodes.size() > 1 &&
+                 reinterpret_cast<uintptr_t>(memory.data) % FUSED_ALIGNMENT)
+            broken("cuDNN's tensor %ld at %p is aligned to less than a fused engine needs", uid,
+                   memory.data);
     }
     require(bound.workspace || !bound.workspace_bytes, "the plan needs a workspace");
     if (bound.workspace_bytes && reinterpret_cast<uintptr_t>(bound.workspace) % WORKSPACE_ALIGNMENT)
