@@ -36,6 +36,7 @@ include tests/gpusim/build.mk
 endif
 include tests/build.mk
 include tests/fuzz/build.mk
+include tools/install/build.mk
 include tools/lint.mk
 include tools/nnp/build.mk
 include bench/build.mk

@@ -5,6 +5,10 @@ STATIC_LIBRARY := $(BUILD)/lib/liblyre.a
 LIBRARIES := $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 OBJCOPY ?= objcopy
 
+VERSION := $(shell sed -n 's/^.define LYRE_VERSION "\(.*\)"/\1/p' include/lyre/lyre.h)
+# The number in the sonames. It rises only when a release breaks programs built for the last one.
+ABI := 0
+
 # core/cpu/simd/ is compiled once per instruction set. Nothing else may assume one.
 MACHINE := $(shell $(CC) -dumpmachine)
 SIMD_LEVELS := plain $(if $(filter x86_64%,$(MACHINE)),avx2 avx512) \
@@ -32,9 +36,14 @@ $$(BUILD)/obj/$(1)/%.o: core/cpu/simd/%.c
 endef
 $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
 
-$(SHARED_LIBRARY): $(CORE_OBJECTS)
+$(SHARED_LIBRARY).$(VERSION): $(CORE_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ $(SYSTEM_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,liblyre.so.$(ABI) $^ $(SYSTEM_LIBS) -o $@
+
+# The linker opens NAME.so, and the loader NAME.so.ABI.
+$(BUILD)/lib/%.so: $(BUILD)/lib/%.so.$(VERSION)
+	ln -sf $(<F) $@.$(ABI)
+	ln -sf $(@F).$(ABI) $@
 
 # One object with its inner names made local, so that they cannot clash with a program's own.
 $(STATIC_LIBRARY): $(CORE_OBJECTS)

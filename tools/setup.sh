@@ -9,7 +9,7 @@ usage() {
     cat >&2 <<'END'
 usage: tools/setup.sh TARGET...
   demo     a C compiler and the image libraries
-  test     demo, plus cmocka, a C++ compiler, libzip, HDF5, Open MPI and the Fashion-MNIST data set,
+  test     demo, plus cmocka, a C++ compiler, CMake, libzip, HDF5, Open MPI and Fashion-MNIST,
            and pytest and ONNX Runtime in .venv
   lint     test, plus the formatters and linters in .venv
   fuzz     test, plus clang and its libFuzzer
@@ -66,6 +66,7 @@ find_missing_packages() {
     fi
     if wants test; then
         need g++ has_cxx_compiler
+        need cmake has_command cmake
         need libcmocka-dev has_library cmocka
         need libopenmpi-dev has_library ompi-c
         need openmpi-bin has_command mpirun

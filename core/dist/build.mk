@@ -3,7 +3,7 @@
 DIST_LIBRARY := $(BUILD)/lib/liblyre-dist.so
 DIST_SOURCES := $(wildcard core/dist/*.c)
 DIST_OBJECTS := $(DIST_SOURCES:%.c=$(BUILD)/obj/%.o)
-LINK_LIBRARY = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),--exclude-libs,ALL
+LINK_LIBRARY = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL
 
 # Each has its own hidden copy of what it needs from these, which keep no state.
 STATELESS := $(BUILD)/obj/stateless.a
@@ -11,8 +11,8 @@ $(STATELESS): $(filter-out %/log.o,$(filter $(BUILD)/obj/core/base/% %/stack/pro
 	@rm -f $@
 	$(AR) rcs $@ $^
 
-$(DIST_LIBRARY): $(DIST_OBJECTS) $(SHARED_LIBRARY) $(STATELESS)
-	$(LINK_LIBRARY) -Wl,-rpath,'$$ORIGIN' $^ $(SYSTEM_LIBS) -o $@
+$(DIST_LIBRARY).$(VERSION): $(DIST_OBJECTS) $(SHARED_LIBRARY) $(STATELESS)
+	$(LINK_LIBRARY) -Wl,-soname,liblyre-dist.so.$(ABI),-rpath,'$$ORIGIN' $^ $(SYSTEM_LIBS) -o $@
 
 # `make MPICC=` builds without MPI. The wrapper is only asked for its flags, so that CC still holds.
 MPICC ?= mpicc
@@ -29,7 +29,7 @@ MPI_LIBRARY := $(BUILD)/lib/liblyre-mpi.so
 $(BUILD)/obj/core/dist/mpi/transport.o: LANGUAGE += $(MPI_CPPFLAGS)
 $(MPI_LIBRARY): $(BUILD)/obj/core/dist/mpi/transport.o $(STATELESS)
 	@mkdir -p $(@D)
-	$(LINK_LIBRARY) $^ $(MPI_LIBS) -o $@
+	$(LINK_LIBRARY) -Wl,-soname,$(@F) $^ $(MPI_LIBS) -o $@
 else
 MPI_LIBRARY := $(BUILD)/obj/no-mpi.stamp
 $(MPI_LIBRARY):

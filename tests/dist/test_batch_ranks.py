@@ -100,7 +100,7 @@ def test_ranks_with_different_data(tmp_path):
 def test_an_installation_without_mpi(tmp_path):
     for folder in ("bin", "lib"):
         Path(folder).mkdir()
-    for name in ("bin/lyre", "lib/liblyre.so", "lib/liblyre-dist.so"):
+    for name in ("bin/lyre", "lib/liblyre.so.0", "lib/liblyre-dist.so.0"):
         shutil.copy(BUILD / name, name)
     data = save_array(tmp_path / "x.npy", samples(3, 2))
     words = ["bin/lyre", "batch", identity_model(tmp_path, ["n", 2]), data, "-o", "out"]

@@ -59,7 +59,7 @@ def test_the_working_directory_is_never_searched(machine, path):
 
 
 def test_extensions_are_found_beside_liblyre(machine):
-    for name in ("liblyre.so", "lyre-probe"):
+    for name in ("liblyre.so.0", "lyre-probe"):
         shutil.copy(LIBRARIES / name, machine.root / "extensions")
     machine.environment["LD_LIBRARY_PATH"] = machine.environment.pop("LYRE_EXTENSION_PATH")
     assert machine.works().used("CUDA extension")["origin"] == "beside liblyre"

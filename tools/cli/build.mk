@@ -31,9 +31,13 @@ $(BUILD)/obj/tools/cli/%.o: tools/cli/%.c $(IMAGE_STAMP)
 	@mkdir -p $(@D)
 	$(COMPILE) $(CLI_CPPFLAGS) -c $< -o $@
 
-$(CLI): $(CLI_OBJECTS) $(DIST_LIBRARY) $(SHARED_LIBRARY)
+# $(call link_cli,FOLDER) links a program whose libraries are in FOLDER, seen from its own.
+CLI_PARTS := $(CLI_OBJECTS) $(DIST_LIBRARY) $(SHARED_LIBRARY)
+link_cli = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-rpath,'$$ORIGIN/$(1)' $(CLI_PARTS) \
+	$(IMAGE_LIBRARIES:%=-l%) $(SYSTEM_LIBS)
+
+$(CLI): $(CLI_PARTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib' $^ $(IMAGE_LIBRARIES:%=-l%) \
-		$(SYSTEM_LIBS) -o $@
+	$(call link_cli,../lib) -o $@
 
 -include $(CLI_OBJECTS:.o=.d)

@@ -22,7 +22,8 @@ static const command *const commands[] = {&command_run,   &command_batch,  &comm
 
 static void print_overview(void)
 {
-    printf("Usage: lyre COMMAND ...\n\nRuns neural networks from ONNX files.\n\nCommands:\n");
+    printf(
+        "Usage: lyre COMMAND ...\n\nRuns neural networks from ONNX and NNP files.\n\nCommands:\n");
     listing listing = listing_start("<<", NULL);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         listing_add(&listing, "%s %s", commands[i]->name, commands[i]->operands);
