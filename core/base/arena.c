@@ -1,7 +1,7 @@
 /* A bump allocator over a list of chunks. */
 #include "base/arena.h"
 
-#include "base/memory.h"
+#include "base/error.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -32,13 +32,26 @@ enum {
     HUGE_CHUNK = (4 << 20) - sizeof(struct arena_chunk)
 };
 
-static void *add_chunk(arena *arena, size_t bytes)
+static struct arena_chunk *new_chunk(arena *arena, size_t bytes, lyre_error *error)
+{
+    if (limits_claim(arena->limits, bytes, error))
+        return NULL;
+    struct arena_chunk *chunk =
+        (bytes == HUGE_CHUNK ? block_allocate : malloc)(sizeof *chunk + bytes);
+    if (!chunk) {
+        limits_release(arena->limits, bytes);
+        (void)fail_memory(error, bytes);
+    }
+    return chunk;
+}
+
+static void *add_chunk(arena *arena, size_t bytes, lyre_error *error)
 {
     struct arena_chunk *chunk = arena->spares;
     if (chunk && chunk->bytes == bytes)
         arena->spares = chunk->previous;
     else
-        chunk = (bytes == HUGE_CHUNK ? block_allocate : malloc)(sizeof *chunk + bytes);
+        chunk = new_chunk(arena, bytes, error);
     if (!chunk)
         return NULL;
     *chunk = (struct arena_chunk){.previous = arena->chunks, .bytes = bytes};
@@ -48,22 +61,23 @@ static void *add_chunk(arena *arena, size_t bytes)
     return chunk->data;
 }
 
-static void free_chunk(struct arena_chunk *chunk)
+static void free_chunk(arena *arena, struct arena_chunk *chunk)
 {
+    limits_release(arena->limits, chunk->bytes);
     if (chunk->bytes == HUGE_CHUNK)
         block_free(chunk, sizeof *chunk + chunk->bytes);
     else
         free(chunk);
 }
 
-static void *take(arena *arena, size_t bytes)
+static void *take(arena *arena, size_t bytes, lyre_error *error)
 {
     if (bytes > arena->room) {
         size_t size = arena->total < VAST_ARENA
                           ? clamp64((int64_t)arena->total, SMALLEST_CHUNK, LARGEST_CHUNK)
                           : HUGE_CHUNK;
         bool alone = bytes > size / 4; /* rather than abandon what is left of this chunk */
-        char *fresh = add_chunk(arena, alone ? bytes : size);
+        char *fresh = add_chunk(arena, alone ? bytes : size, error);
         if (!fresh)
             return NULL;
         if (alone)
@@ -77,12 +91,14 @@ static void *take(arena *arena, size_t bytes)
     return memset(memory, 0, bytes);
 }
 
-void *arena_allocate(arena *arena, size_t bytes)
+void *arena_allocate(arena *arena, size_t bytes, lyre_error *error)
 {
-    if (bytes > SIZE_MAX / 4)
+    if (bytes > SIZE_MAX / 4) {
+        (void)fail_memory(error, bytes);
         return NULL;
+    }
     size_t taken = round_up(max64((int64_t)bytes, 1) + GUARD_BYTES, alignof(max_align_t));
-    char *memory = take(arena, taken);
+    char *memory = take(arena, taken, error);
     if (memory)
         ASAN_POISON_MEMORY_REGION(memory + bytes, taken - bytes);
     return memory;
@@ -91,13 +107,13 @@ void *arena_allocate(arena *arena, size_t bytes)
 void arena_reset(arena *arena, size_t most)
 {
     struct arena_chunk *lists[] = {arena->chunks, arena->spares};
-    *arena = (struct arena){0};
+    *arena = (struct arena){.limits = arena->limits};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         while (lists[i]) {
             struct arena_chunk *chunk = lists[i];
             lists[i] = chunk->previous;
             if (chunk->bytes != LARGEST_CHUNK || arena->total + chunk->bytes > most) {
-                free_chunk(chunk);
+                free_chunk(arena, chunk);
                 continue;
             }
             chunk->previous = arena->spares;

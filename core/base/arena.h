@@ -2,17 +2,18 @@
 #ifndef LYRE_BASE_ARENA_H
 #define LYRE_BASE_ARENA_H
 
-#include "base/common.h"
+#include "base/limits.h"
 
 typedef struct arena {
     struct arena_chunk *chunks, *spares;
     char *next;
     size_t room;
     size_t total;
+    limits *limits; /* that its memory counts against, or NULL */
 } arena;
 
-/* Zeroed, and aligned for any type. NULL on failure. */
-void *arena_allocate(arena *arena, size_t bytes);
+/* Zeroed, and aligned for any type. NULL on failure, with `error` set. */
+void *arena_allocate(arena *arena, size_t bytes, lyre_error *error);
 
 /* Empties the arena, but keeps up to `most` bytes of its memory for what is allocated next. */
 void arena_reset(arena *arena, size_t most);

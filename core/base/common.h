@@ -15,6 +15,12 @@
             return status_;           \
     } while (0)
 
+/* Reads the flag that lyre_session_cancel sets. NULL is work that cannot be cancelled. */
+static inline bool is_cancelled(const bool *flag)
+{
+    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED);
+}
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
     return a < b ? a : b;

@@ -70,6 +70,7 @@ const char *lyre_status_name(lyre_status status)
         [LYRE_ERROR_BACKEND] = "backend unavailable",
         [LYRE_ERROR_DEVICE] = "device error",
         [LYRE_ERROR_DEVICE_LOST] = "device lost",
+        [LYRE_ERROR_CANCELLED] = "cancelled",
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }

@@ -15,6 +15,8 @@ void error_write_list(lyre_error *error, lyre_status status, const char *format,
 #define fail_memory(error, bytes) \
     fail(error, LYRE_ERROR_MEMORY, "out of memory: cannot allocate %zu bytes", (size_t)(bytes))
 
+#define fail_cancelled(error) fail(error, LYRE_ERROR_CANCELLED, "the session was cancelled")
+
 /* Adds context to a message on its way out. A message that outgrows its buffer ends in "...". */
 void error_prepend(lyre_error *error, const char *format, ...) PRINTF_LIKE(2);
 void error_append(lyre_error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -79,17 +79,17 @@ const char **file_matches(job *job, const char *folder, const char *pattern)
     glob_t found = {0};
     glob(job_format(job, "%s/%s", escaped, pattern), GLOB_BRACE, NULL, &found);
     const char **paths =
-        (const char **)arena_allocate(job->arena, (found.gl_pathc + 1) * sizeof *paths);
+        (const char **)arena_allocate(job->arena, (found.gl_pathc + 1) * sizeof *paths, job->error);
     bool complete = paths;
     for (size_t i = 0; complete && i < found.gl_pathc; i++) {
         size_t size = strlen(found.gl_pathv[i]) + 1;
-        char *copy = arena_allocate(job->arena, size);
+        char *copy = arena_allocate(job->arena, size, job->error);
         complete = copy;
         paths[i] = copy ? memcpy(copy, found.gl_pathv[i], size) : NULL;
     }
     globfree(&found);
     if (!complete)
-        job_fail_memory(job, strlen(escaped));
+        job_check(job, job->error->status);
     return paths;
 }
 

@@ -35,6 +35,28 @@ void job_fail_memory(job *job, size_t bytes)
     longjmp(*job->escape, 1);
 }
 
+void job_fail_limit(job *job, limit_kind kind, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    error_write_list(job->error, LYRE_ERROR_LIMIT, format, args);
+    va_end(args);
+    limit_explain(job->arena->limits, kind, job->error);
+    longjmp(*job->escape, 1);
+}
+
+void job_check_rank(job *job, size_t rank, const char *name)
+{
+    if (rank > (size_t)job_limit(job, LIMIT_RANK))
+        job_fail_limit(job, LIMIT_RANK, "'%.200s' has %zu axes", name, rank);
+}
+
+void job_check_tensor_bytes(job *job, size_t bytes, const char *name)
+{
+    if (bytes > (size_t)job_limit(job, LIMIT_TENSOR_BYTES))
+        job_fail_limit(job, LIMIT_TENSOR_BYTES, "'%.200s' has a tensor of %zu bytes", name, bytes);
+}
+
 void job_check(job *job, lyre_status status)
 {
     if (!status)
@@ -45,12 +67,14 @@ void job_check(job *job, lyre_status status)
 
 void *job_allocate_in(job *job, arena *arena, size_t count, size_t size)
 {
+    if (is_cancelled(job->cancelled))
+        job_check(job, fail_cancelled(job->error));
     size_t bytes;
-    void *memory =
-        __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_allocate(arena, bytes);
+    if (__builtin_mul_overflow(count, size, &bytes))
+        bytes = SIZE_MAX;
+    void *memory = arena_allocate(arena, bytes, job->error);
     if (!memory)
-        job_fail(job, LYRE_ERROR_MEMORY, "out of memory: cannot allocate %.0f bytes",
-                 (double)count * (double)size);
+        longjmp(*job->escape, 1);
     return memory;
 }
 

@@ -13,6 +13,7 @@ typedef struct job {
     arena *arena;
     lyre_error *error; /* not NULL */
     jmp_buf *escape;
+    const bool *cancelled; /* once this is set, the next allocation fails the job; may be NULL */
 } job;
 
 /* May be nested, to keep an error from unwinding through someone else's code. */
@@ -21,6 +22,19 @@ lyre_status job_run(job *job, void (*work)(void *context), void *context);
 _Noreturn void job_fail(job *job, lyre_status status, const char *format, ...) PRINTF_LIKE(3);
 
 _Noreturn void job_fail_memory(job *job, size_t bytes);
+
+/* The limits are those of the job's arena. */
+static inline int64_t job_limit(const job *job, limit_kind kind)
+{
+    return (int64_t)limit_of(job->arena->limits, kind);
+}
+
+/* The message says what is too large, and is completed with the limit. */
+_Noreturn void job_fail_limit(job *job, limit_kind kind, const char *format, ...) PRINTF_LIKE(3);
+
+/* These fail the job if the tensor with this name is beyond the limit. */
+void job_check_rank(job *job, size_t rank, const char *name);
+void job_check_tensor_bytes(job *job, size_t bytes, const char *name);
 
 /* Unwinds if `status` is a failure, whose message must be in job->error already. */
 void job_check(job *job, lyre_status status);

@@ -35,6 +35,7 @@ struct pool {
     /* These change only while the loop is closed and no worker is inside. */
     pool_task *task;
     const void *context;
+    const bool *cancelled;
 
     _Atomic uint64_t loop; /* counts openings and closings, so it is odd while a loop is open */
     atomic_int inside;
@@ -51,7 +52,8 @@ static void take_tasks(pool *pool, int self)
 {
     for (int i = 0; i < pool->threads; i++) {
         member *owner = &pool->members[(self + i) % pool->threads];
-        for (int64_t task; (task = atomic_fetch_add(&owner->next, 1)) < owner->end;)
+        for (int64_t task; !is_cancelled(pool->cancelled) &&
+                           (task = atomic_fetch_add(&owner->next, 1)) < owner->end;)
             pool->task(pool->context, task, self);
     }
 }
@@ -105,16 +107,18 @@ static void *work(void *argument)
     return NULL;
 }
 
-void pool_run(pool *pool, int64_t count, pool_task *task, const void *context)
+void pool_run(pool *pool, int64_t count, pool_task *task, const void *context,
+              const bool *cancelled)
 {
     if (count <= 1 || pool->threads == 1) {
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count && !is_cancelled(cancelled); i++)
             task(context, i, 0);
         return;
     }
 
     pool->task = task;
     pool->context = context;
+    pool->cancelled = cancelled;
     for (int i = 0; i < pool->threads; i++) {
         atomic_store_explicit(&pool->members[i].next, ceil_div(count * i, pool->threads),
                               memory_order_relaxed);

@@ -13,7 +13,9 @@ typedef void pool_task(const void *context, int64_t task, int thread);
 lyre_status pool_create(int threads, pool **created, lyre_error *error);
 void pool_destroy(pool *pool);
 
-/* Runs tasks 0 to count - 1 and returns when all are done. */
-void pool_run(pool *pool, int64_t count, pool_task *task, const void *context);
+/* Runs tasks 0 to count - 1 and returns when all are done. Once `cancelled`, which may be NULL, is
+ * set, no more of them start. */
+void pool_run(pool *pool, int64_t count, pool_task *task, const void *context,
+              const bool *cancelled);
 
 #endif

@@ -100,7 +100,7 @@ static int list_object(struct dl_phdr_info *object, size_t size, void *context)
         return 0;
     }
     size_t bytes = strlen(object->dlpi_name) + 1;
-    char *copy = list->count < list->room ? arena_allocate(list->arena, bytes) : NULL;
+    char *copy = list->count < list->room ? arena_allocate(list->arena, bytes, NULL) : NULL;
     if (copy)
         list->paths[list->count++] = memcpy(copy, object->dlpi_name, bytes);
     return 0;

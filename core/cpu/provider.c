@@ -10,7 +10,7 @@ enum {
 
 void run_tasks(const lyre_launch *launch, int64_t count, pool_task *task)
 {
-    pool_run(((const cpu_stream *)launch->stream)->pool, count, task, launch);
+    pool_run(((const cpu_stream *)launch->stream)->pool, count, task, launch, launch->cancelled);
 }
 
 typedef struct ranges {
@@ -31,7 +31,7 @@ void run_ranges(const lyre_launch *launch, int64_t count, int64_t item_elements,
     int64_t length = max64(ceil_div(TASK_ELEMENTS, item_elements),
                            ceil_div(count, (int64_t)stream->threads * TASKS_PER_THREAD));
     pool_run(stream->pool, ceil_div(count, length), run_range,
-             &(ranges){launch, task, count, length});
+             &(ranges){launch, task, count, length}, launch->cancelled);
 }
 
 static inline void copy_each(char *to, int64_t to_stride, const char *from, int64_t from_stride,

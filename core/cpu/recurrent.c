@@ -95,7 +95,8 @@ static void multiply(block *b, int matrix, int64_t step)
     int64_t groups = ceil_div(r->matrices[matrix].n, group_columns(r->matrices));
     b->matrix = matrix;
     if (r->shares_steps)
-        pool_run(((const cpu_stream *)b->launch->stream)->pool, groups, multiply_group, b);
+        pool_run(((const cpu_stream *)b->launch->stream)->pool, groups, multiply_group, b,
+                 b->launch->cancelled);
     for (int64_t i = 0; !r->shares_steps && i < groups; i++)
         multiply_group(b, step % 2 ? groups - 1 - i : i, 0);
 }

@@ -9,9 +9,8 @@
 
 void check_shape(graph *g, int64_t rank, const int64_t *shape)
 {
-    if (rank > LYRE_MAX_RANK)
-        job_fail(g->job, LYRE_ERROR_LIMIT, "expected at most %d axes, found %" PRId64,
-                 LYRE_MAX_RANK, rank);
+    if (rank > LYRE_MAX_RANK) /* a lower limit holds for the model's own tensors alone */
+        job_check_rank(g->job, rank, g->origin);
     for (int axis = 0; axis < rank; axis++)
         if (shape[axis] < 0)
             graph_fail(g, "expected no negative dimension, found the shape %s",
@@ -128,7 +127,9 @@ value build_integers(graph *g, int64_t count, const int64_t *integers)
 value build_range(graph *g, lyre_dtype dtype, int64_t count, lyre_scalar start, lyre_scalar step)
 {
     check_shape(g, 1, &count);
-    void *data = NEW(g->job, char, count *dtype_size(dtype));
+    size_t bytes = count * dtype_size(dtype);
+    job_check_tensor_bytes(g->job, bytes, g->origin);
+    void *data = NEW(g->job, char, bytes);
     for (int64_t i = 0; i < count; i++) {
         lyre_scalar element;
         if (dtype_is_float(dtype))

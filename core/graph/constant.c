@@ -123,6 +123,7 @@ void constant_fold(graph *g, node *n)
             depth = (int)max64(depth, n->inputs[i].buffer->depth + 1);
 
     if (result->elements <= EAGER_ELEMENTS || depth > DEEPEST_RECIPE) {
+        job_check_tensor_bytes(g->job, result->bytes, n->origin);
         char *data = NEW(g->job, char, result->bytes);
         compute(g, n, data);
         constant_define(&n->output, data);
@@ -145,9 +146,9 @@ const void *constant_borrow(graph *g, buffer *constant)
         job_check(g->job, weight_restore(constant->weight, &g->stock, g->job->error));
         return constant->data = constant->weight->tensor.data;
     }
-    loan->block = stock_take(&g->stock, constant->bytes);
-    if (!loan->block)
-        job_fail_memory(g->job, constant->bytes);
+    job_check_tensor_bytes(g->job, constant->bytes, constant->producer->origin);
+    job_check(g->job, limits_take(g->job->arena->limits, &g->stock, constant->bytes, &loan->block,
+                                  g->job->error));
     compute(g, constant->producer, loan->block);
     return constant->data = loan->block;
 }
@@ -188,7 +189,7 @@ void constants_return(graph *g)
     for (; g->loans; g->loans = g->loans->next) {
         buffer *constant = g->loans->constant;
         constant->data = NULL;
-        stock_give(&g->stock, g->loans->block, constant->bytes);
+        limits_give(g->job->arena->limits, &g->stock, g->loans->block, constant->bytes);
         if (constant->weight)
             weight_trim(constant->weight, &g->stock);
     }

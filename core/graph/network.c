@@ -31,13 +31,14 @@ const char *network_path(const network *network, size_t index)
     return open ? open->file.path : NULL;
 }
 
-weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor)
+weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor, const char *name)
 {
+    job_check_tensor_bytes(job, tensor->bytes, name);
     weight *added = NEW(job, weight, 1);
     added->tensor = *tensor;
-    added->tensor.data = stock_take(&network->stock, tensor->bytes);
-    if (!added->tensor.data)
-        job_fail_memory(job, tensor->bytes);
+    added->limits = &network->limits;
+    job_check(job, limits_take(added->limits, &network->stock, tensor->bytes, &added->tensor.data,
+                               job->error));
     added->next = network->weights;
     network->weights = added;
     network->info.weight_bytes += tensor->bytes;

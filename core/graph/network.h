@@ -6,6 +6,7 @@
 
 /* A zeroed network is empty and ready. */
 typedef struct network {
+    limits limits;
     arena arena; /* holds all but the weights' data */
     lyre_model_info info;
     size_t input_count, output_count;
@@ -27,7 +28,7 @@ typedef struct network {
 const file *network_open(job *job, network *network, const char *path);
 
 /* A new weight of the tensor's type and shape, with its data still to be written. */
-weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor);
+weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor, const char *name);
 
 /* Of the files in the order that they were opened; NULL past the last. */
 const char *network_path(const network *network, size_t index);

@@ -47,6 +47,7 @@ typedef struct stage {
 
     lyre_tensor *outputs; /* with no data */
     size_t output_count;
+    uint64_t trips;     /* the turns of loops that start in it */
     arena *keeping;     /* for `to` */
     const handover *to; /* NULL in the last stage */
 

@@ -9,9 +9,8 @@ lyre_status weight_restore(weight *weight, stock *stock, lyre_error *error)
     if (weight->tensor.data)
         return LYRE_OK;
     size_t bytes = weight->tensor.bytes;
-    void *data = stock_take(stock, bytes);
-    if (!data)
-        return fail_memory(error, bytes);
+    void *data;
+    TRY(limits_take(weight->limits, stock, bytes, &data, error));
 
     lyre_status status = file_read(weight->file, weight->offset, data, bytes, error);
     if (!status && hash_bytes(0, data, bytes) != weight->checksum)
@@ -20,7 +19,7 @@ lyre_status weight_restore(weight *weight, stock *stock, lyre_error *error)
                       "need its weights; load it again",
                       weight->file->path);
     if (status)
-        stock_give(stock, data, bytes);
+        limits_give(weight->limits, stock, data, bytes);
     else
         weight->tensor.data = data;
     return status;
@@ -39,6 +38,6 @@ void weight_trim(weight *weight, stock *stock)
     lyre_tensor *tensor = &weight->tensor;
     if (!weight->superseded || weight->pins || !tensor->data)
         return;
-    stock_give(stock, tensor->data, tensor->bytes);
+    limits_give(weight->limits, stock, tensor->data, tensor->bytes);
     tensor->data = NULL;
 }

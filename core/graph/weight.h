@@ -9,6 +9,7 @@
 typedef struct weight {
     struct weight *next;
     lyre_tensor tensor; /* `data` is a block of `bytes`, or NULL while dropped */
+    limits *limits;     /* that the block counts against */
     const file *file;   /* NULL if it cannot be read again */
     size_t offset;
     uint64_t checksum; /* taken when it is superseded */

@@ -83,8 +83,11 @@ const value *nnp_inputs(const nnp_call *c)
 /* An executor may feed one of a function's outputs itself. */
 void nnp_set_output(const nnp_call *c, size_t index, value x)
 {
-    if (index < c->node->output_count && !c->node->outputs[index]->is_input)
-        c->values[c->node->outputs[index]->index] = x;
+    if (index >= c->node->output_count || c->node->outputs[index]->is_input)
+        return;
+    const nnp_variable *variable = c->node->outputs[index];
+    job_check_rank(c->g->job, x ? x->rank : 0, variable->name);
+    c->values[variable->index] = x;
 }
 
 const lyre_port *nnp_declared_output(const nnp_call *c)

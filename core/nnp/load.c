@@ -58,7 +58,7 @@ static void load(void *context)
 
 lyre_status nnp_load(network *network, const nnp_request *request, lyre_error *error)
 {
-    arena scratch = {0};
+    arena scratch = {.limits = &network->limits};
     loading loading = {
         .request = request,
         .job = {.arena = &network->arena, .error = error},

@@ -208,7 +208,7 @@ static weight *add_weight(pieces *p, const lyre_port *port, const stored *place)
     lyre_tensor tensor = {.dtype = LYRE_F32, .rank = port->rank};
     memcpy(tensor.shape, port->shape, sizeof tensor.shape);
     tensor.bytes = lyre_tensor_bytes(&tensor);
-    weight *added = network_add_weight(p->job, p->network, &tensor);
+    weight *added = network_add_weight(p->job, p->network, &tensor, port->name);
     if (place->offset && place->piece->file && tensor.bytes >= BULK_BYTES) {
         added->file = place->piece->file;
         added->offset = place->piece->offset + place->offset;

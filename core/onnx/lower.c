@@ -46,6 +46,9 @@ static void lower_program(void *context)
         c->variant = node->op->variant;
         c->g->origin = node->name;
         c->repeated += c->position < furthest;
+        if (c->repeated > (size_t)job_limit(c->g->job, LIMIT_NODES))
+            job_fail_limit(c->g->job, LIMIT_NODES, "its loop unrolls into at least %zu nodes",
+                           c->repeated);
         furthest = max64((int64_t)furthest, (int64_t)c->position);
         if (!node->control)
             lower_operator(c);

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-enum {
-    DEEPEST_NESTING = 64
-};
-
 typedef struct survey {
     table *meanings;
     size_t missing;
@@ -22,10 +18,8 @@ bool onnx_is_default_domain(const char *domain)
 
 void onnx_check_depth(job *job, int depth)
 {
-    if (depth > DEEPEST_NESTING)
-        job_fail(job, LYRE_ERROR_LIMIT,
-                 "expected graphs and functions nested at most %d deep, found more",
-                 DEEPEST_NESTING);
+    if (depth > job_limit(job, LIMIT_NESTING))
+        job_fail_limit(job, LIMIT_NESTING, "graphs and functions are nested %d deep", depth);
 }
 
 /* Such as "Conv" or "com.microsoft.Gelu". The numbers are those of the message's fields. */

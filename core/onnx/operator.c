@@ -81,8 +81,11 @@ bool wants_output(const call *c, size_t index)
 
 void set_output(const call *c, size_t index, value x)
 {
-    if (wants_output(c, index))
-        c->values[c->node->outputs[index]->index] = x;
+    if (!wants_output(c, index))
+        return;
+    const onnx_value *named = c->node->outputs[index];
+    job_check_rank(c->g->job, x ? x->rank : 0, named->name);
+    c->values[named->index] = x;
 }
 
 const onnx_attribute *onnx_find_attribute(const onnx_node *node, const char *name)

@@ -3,6 +3,7 @@
 #include "graph/constant.h"
 #include "graph/dynamic.h"
 #include "graph/sequence.h"
+#include "graph/stage.h"
 #include "onnx/control.h"
 
 #include <inttypes.h>
@@ -214,7 +215,7 @@ size_t control_begin(const call *c)
 {
     const onnx_loop *loop = c->node->loop;
     lyre_scalar trips;
-    int64_t room = UNROLLED_NODES - (int64_t)c->repeated;
+    int64_t room = min64(UNROLLED_NODES, job_limit(c->g->job, LIMIT_NODES)) - (int64_t)c->repeated;
     bool unrolled =
         c->variant == CONTROL_SEQUENCE_MAP || (constant_scalar(c->g, trip_limit(c), &trips) &&
                                                trips.integer <= room / (int64_t)loop->length);
@@ -268,6 +269,7 @@ static void start_turn(const call *c)
     }
     for (size_t i = 0; i < loop->items.count; i++)
         assign(c, loop->items.at[i], source_item(c, i, turn));
+    c->g->stage->trips++;
 }
 
 /* ---- Results -------------------------------------------------------------------------------- */

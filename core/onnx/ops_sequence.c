@@ -4,10 +4,6 @@
 
 #include <inttypes.h>
 
-enum {
-    LONGEST_SEQUENCE = 1 << 20
-};
-
 /* A tensor, a sequence, or NULL. */
 static value any_input(const call *c, size_t index)
 {
@@ -106,9 +102,9 @@ static integers split_lengths(const call *c, int64_t total)
     if (length < 1)
         graph_fail(c->g, "expected a length of 1 or more as 'split', found %" PRId64, length);
     int64_t count = ceil_div(total, length);
-    if (count > LONGEST_SEQUENCE)
-        job_fail(c->g->job, LYRE_ERROR_LIMIT, "expected a sequence of at most %d, found %" PRId64,
-                 LONGEST_SEQUENCE, count);
+    if (count > job_limit(c->g->job, LIMIT_NODES))
+        job_fail_limit(c->g->job, LIMIT_NODES,
+                       "the sequence takes a node for each of %" PRId64 " tensors", count);
     int64_t *lengths = NEW(c->g->job, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         lengths[i] = min64(length, total - i * length);

@@ -11,8 +11,7 @@
 
 enum {
     OLDEST_OPSET = 7,
-    NEWEST_OPSET = 26,
-    MOST_NODES = 1 << 22 /* functions that call functions can multiply a small file's */
+    NEWEST_OPSET = 26
 };
 
 typedef struct parser {
@@ -213,10 +212,10 @@ static void parse_nodes(parser *p, scope *s, pb_message owner, int number)
     size_t count = pb_count(owner, number);
     size_t *total = &p->source->network->info.node_count;
     *total += count;
-    if (*total > MOST_NODES)
-        job_fail(p->job, LYRE_ERROR_LIMIT,
-                 "expected at most %d nodes, those of each function call included, found more",
-                 MOST_NODES);
+    if (*total > (size_t)job_limit(p->job, LIMIT_NODES))
+        job_fail_limit(p->job, LIMIT_NODES,
+                       "the model has at least %zu nodes, those of each function call included",
+                       *total);
     onnx_node *nodes = NEW(p->job, onnx_node, count);
     pb_message rest = owner;
     pb_field field;

@@ -4,10 +4,7 @@
 
 static void parse_shape(pb_message shape, lyre_port *port)
 {
-    size_t rank = pb_count(shape, SHAPE_DIMENSION);
-    if (rank > LYRE_MAX_RANK)
-        job_fail(shape.job, LYRE_ERROR_LIMIT, "expected at most %d axes in '%s', found %zu",
-                 LYRE_MAX_RANK, port->name, rank);
+    job_check_rank(shape.job, pb_count(shape, SHAPE_DIMENSION), port->name);
     port->rank = 0;
     for (pb_field field; pb_find(&shape, SHAPE_DIMENSION, &field); port->rank++) {
         pb_message dimension = pb_bytes(&field);

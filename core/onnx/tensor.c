@@ -50,9 +50,7 @@ lyre_tensor onnx_parse_form(pb_message message, int number, lyre_dtype dtype, co
 {
     lyre_tensor form = {.dtype = dtype};
     pb_numbers dims = pb_repeated(message, number, PB_VARINT);
-    if (pb_count_numbers(dims) > LYRE_MAX_RANK)
-        job_fail(message.job, LYRE_ERROR_LIMIT, "expected at most %d axes in '%s', found %zu",
-                 LYRE_MAX_RANK, name, pb_count_numbers(dims));
+    job_check_rank(message.job, pb_count_numbers(dims), name);
     for (uint64_t length; pb_next_number(&dims, &length);)
         form.shape[form.rank++] = (int64_t)length;
     if (lyre_tensor_bytes(&form) < 0)
@@ -164,7 +162,7 @@ weight *onnx_parse_weight(const onnx_source *source, pb_message message)
                      file->path, offset + bytes, stored.name, file->size);
     }
 
-    weight *added = network_add_weight(job, source->network, &stored.tensor);
+    weight *added = network_add_weight(job, source->network, &stored.tensor, stored.name);
     if (file)
         job_check(job, file_read(file, offset, added->tensor.data, bytes, job->error));
     else

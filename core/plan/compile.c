@@ -85,6 +85,7 @@ static void keep_outputs(compilation *c)
     plan->output_count = c->stage.output_count;
     plan->outputs = PLAN_COPY(c, c->stage.outputs, plan->output_count);
     plan->to = c->stage.to;
+    plan->trips = c->stage.trips;
     if (!plan->to)
         return;
     lyre_tensor *parcels = PLAN_NEW(c, lyre_tensor, plan->to->parcel_count);
@@ -114,10 +115,7 @@ static void compile(void *context)
 
 static void *allocate_for_provider(lyre_compiler *compiler, size_t bytes, lyre_error *error)
 {
-    void *memory = arena_allocate(&((compilation *)compiler)->plan->arena, bytes);
-    if (!memory)
-        (void)fail_memory(error, bytes);
-    return memory;
+    return arena_allocate(&((compilation *)compiler)->plan->arena, bytes, error);
 }
 
 static void append_shapes(const network *network, const plan_request *request, lyre_error *error)
@@ -143,37 +141,39 @@ lyre_status plan_compile(const network *network, store *store, const plan_reques
     static _Atomic uint64_t serial;
     plan->serial = ++serial;
     plan->request = *request;
+    plan->arena.limits = store->scratch.limits;
 
     const target *target = &request->target;
-    compilation c = {.public = {.version = LYRE_BACKEND_ABI,
-                                .size = sizeof(lyre_compiler),
-                                .precision = target->precision,
-                                .threads = target->threads,
-                                .allocate = allocate_for_provider,
-                                .derive = derive_constant,
-                                .merge_loops = view_merge_loops,
-                                .patient = request->patient,
-                                .tune = target->tune,
-                                .no_winograd = target->no_winograd},
-                     .job = {.arena = &store->scratch, .error = error},
-                     .graph = {.job = &c.job,
-                               .evaluate = fold,
-                               .widen_halves = target->precision != LYRE_PRECISION_MODEL,
-                               .stage = &c.stage,
-                               .shapes_vary = request->from || has_dynamic_input(network)},
-                     .stage = {.from = request->from,
-                               .answer = request->answer,
-                               .inputs = request->inputs,
-                               .keeping = &plan->arena},
-                     .network = network,
-                     .store = store,
-                     .plan = plan};
+    compilation c = {
+        .public = {.version = LYRE_BACKEND_ABI,
+                   .size = sizeof(lyre_compiler),
+                   .precision = target->precision,
+                   .threads = target->threads,
+                   .allocate = allocate_for_provider,
+                   .derive = derive_constant,
+                   .merge_loops = view_merge_loops,
+                   .patient = request->patient,
+                   .tune = target->tune,
+                   .no_winograd = target->no_winograd},
+        .job = {.arena = &store->scratch, .error = error, .cancelled = target->cancelled},
+        .graph = {.job = &c.job,
+                  .evaluate = fold,
+                  .widen_halves = target->precision != LYRE_PRECISION_MODEL,
+                  .stage = &c.stage,
+                  .shapes_vary = request->from || has_dynamic_input(network)},
+        .stage = {.from = request->from,
+                  .answer = request->answer,
+                  .inputs = request->inputs,
+                  .keeping = &plan->arena},
+        .network = network,
+        .store = store,
+        .plan = plan};
     lyre_status status = job_run(&c.job, compile, &c);
     constants_return(&c.graph);
     stock_clear(&c.graph.stock);
     arena_reset(&store->scratch, c.graph.shapes_vary ? KEPT_SCRATCH_BYTES : 0);
     if (status) {
-        if (c.graph.shapes_vary && !request->from)
+        if (c.graph.shapes_vary && !request->from && status != LYRE_ERROR_CANCELLED)
             append_shapes(network, request, error);
         plan_free(plan, store);
         return status;

@@ -41,13 +41,12 @@ static lyre_status fill(stock *stock, const stored *entry, const lyre_derivation
         how->make(how->context, constant, entry->memory);
         return LYRE_OK;
     }
-    void *staging = stock_take(stock, entry->bytes);
-    if (!staging)
-        return fail_memory(error, entry->bytes);
+    void *staging;
+    TRY(limits_take(device->limits, stock, entry->bytes, &staging, error));
     how->make(how->context, constant, staging);
     lyre_status status =
         device->table->upload(device->handle, entry->memory, staging, entry->bytes, error);
-    stock_give(stock, staging, entry->bytes);
+    limits_give(device->limits, stock, staging, entry->bytes);
     return status;
 }
 

@@ -136,6 +136,9 @@ static void prepare_kernel(compilation *c, const node *n, const placement *place
     lyre_kernel kernel = {0};
     lyre_status status =
         placement->provider->prepare(&c->public, &step->node, &kernel, c->job.error);
+    /* A provider says "out of memory" whatever made the compiler refuse it some. */
+    if (status == LYRE_ERROR_MEMORY && c->job.error->status == LYRE_ERROR_LIMIT)
+        status = LYRE_ERROR_LIMIT;
     if (status)
         error_prepend(c->job.error, "node '%s' on %s: ", n->origin, placement->provider->name);
     job_check(&c->job, status);
@@ -149,6 +152,7 @@ static void schedule_node(scheduler *s, const node *n, const placement *placemen
 {
     compilation *c = s->c;
     lyre_memory side = device_memory(placement->device);
+    job_check_tensor_bytes(&c->job, n->output.buffer->bytes, n->origin);
     for (int i = 0; i < n->input_count; i++)
         if (n->inputs[i].buffer)
             bring(s, n, n->inputs[i].buffer, side);

@@ -8,8 +8,7 @@ lyre_status device_take(const device *device, stock *stock, size_t bytes, void *
 {
     if (device->table->allocate)
         return device->table->allocate(device->handle, bytes ? bytes : 1, memory, error);
-    *memory = stock_take(stock, bytes);
-    return *memory ? LYRE_OK : fail_memory(error, bytes);
+    return limits_take(device->limits, stock, bytes, memory, error);
 }
 
 lyre_status device_allocate(const device *device, size_t bytes, void **memory, lyre_error *error)
@@ -20,7 +19,7 @@ lyre_status device_allocate(const device *device, size_t bytes, void **memory, l
 void device_release(const device *device, void *memory, size_t bytes)
 {
     if (!device->table->allocate)
-        block_free(memory, bytes);
+        limits_give(device->limits, NULL, memory, bytes);
     else if (memory)
         device->table->release(device->handle, memory);
 }

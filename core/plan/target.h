@@ -2,7 +2,7 @@
 #ifndef LYRE_PLAN_TARGET_H
 #define LYRE_PLAN_TARGET_H
 
-#include "base/memory.h"
+#include "base/limits.h"
 
 #include <lyre/backend.h>
 
@@ -13,6 +13,7 @@ typedef struct device {
     const lyre_device *table;
     int index;
     void *handle;
+    limits *limits; /* the model's, which count what it allocates in host memory */
     char name[160];
 } device;
 
@@ -25,6 +26,7 @@ typedef struct target {
     size_t memory_limit;       /* 0 for none */
     lyre_progress_fn progress; /* NULL for none; like its context, valid only while compiling */
     void *progress_context;
+    const bool *cancelled; /* likewise valid only while compiling */
 } target;
 
 /* The memory that a device computes in. */

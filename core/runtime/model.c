@@ -23,6 +23,7 @@ lyre_model *model_create(int max_plans)
     lyre_model *model = calloc(1, sizeof *model);
     if (model) {
         model->users = 1;
+        model->network.arena.limits = &model->network.limits;
         pthread_mutex_init(&model->device_lock, NULL);
         cache_init(&model->cache, &model->network, max_plans);
     }
@@ -73,7 +74,9 @@ static lyre_status load(const char *path, const void *bytes, size_t size,
     network *network = &model->network;
     lyre_error unwanted;
     error = error ? error : &unwanted;
-    lyre_status status = import(network, path, bytes, size, &options, error);
+    lyre_status status = limits_set(&network->limits, options.limits, error);
+    if (!status)
+        status = import(network, path, bytes, size, &options, error);
     stock_clear(&network->stock);
     if (status) {
         lyre_model_free(model);
@@ -131,16 +134,20 @@ void lyre_model_free(lyre_model *model)
     free(model);
 }
 
-static lyre_status find_or_open(device **link, const lyre_backend *backend, int index,
+static lyre_status find_or_open(lyre_model *model, const lyre_backend *backend, int index,
                                 const device **opened, lyre_error *error)
 {
+    device **link = &model->devices;
     while (*link && ((*link)->backend != backend || (*link)->index != index))
         link = &(*link)->next;
     if (!*link) {
         device *added = malloc(sizeof *added);
         if (!added)
             return fail_memory(error, sizeof *added);
-        *added = (device){.backend = backend, .table = backend->device, .index = index};
+        *added = (device){.backend = backend,
+                          .table = backend->device,
+                          .index = index,
+                          .limits = &model->network.limits};
         lyre_status status =
             added->table->open(index, &added->handle, added->name, sizeof added->name, error);
         if (status) {
@@ -157,7 +164,7 @@ lyre_status model_open_device(lyre_model *model, const lyre_backend *backend, in
                               const device **opened, lyre_error *error)
 {
     pthread_mutex_lock(&model->device_lock);
-    lyre_status status = find_or_open(&model->devices, backend, index, opened, error);
+    lyre_status status = find_or_open(model, backend, index, opened, error);
     pthread_mutex_unlock(&model->device_lock);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "runtime/session.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 lyre_status session_reserve(lyre_session *session, lyre_memory memory, reservation *reservation,
@@ -143,11 +144,24 @@ static slot *carried_slots(const lyre_session *session)
     return session->carried[session->stage % 2].memory;
 }
 
+static lyre_status count_trips(lyre_session *session, lyre_error *error)
+{
+    const limits *limits = &session->network->limits;
+    session->trips += session->plan->trips;
+    if (session->trips <= limit_of(limits, LIMIT_LOOP_TRIPS))
+        return LYRE_OK;
+    error_write(error, LYRE_ERROR_LIMIT, "the run's loops make at least %" PRIu64 " turns",
+                session->trips);
+    limit_explain(limits, LIMIT_LOOP_TRIPS, error);
+    return LYRE_ERROR_LIMIT;
+}
+
 static lyre_status enter_stage(lyre_session *session, plan_request request, lyre_error *error)
 {
     request.target = session->target;
     request.output_memory = session->output_memory;
     TRY(trail_visit(session, &request, error));
+    TRY(count_trips(session, error));
     const plan *plan = session->plan;
     for (lyre_memory side = 0; side <= device_memory(session->target.device); side++)
         TRY(session_reserve(session, side, &session->arenas[side], plan->arena_bytes[side], error));
@@ -168,7 +182,8 @@ static lyre_status enter_stage(lyre_session *session, plan_request request, lyre
 lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error)
 {
     session->state = SESSION_UNPREPARED;
-    session->stage = 0;
+    session->stage = session->trips = 0;
+    TRY(session_check_cancelled(session, error));
     TRY(list_inputs(session, error));
     const lyre_tensor *inputs = session->inputs.memory;
     TRY(RESERVE(session, &session->carried[0], slot, session->input_count, error));
@@ -201,6 +216,7 @@ static lyre_status add_to_pile(lyre_session *session, slot *pile, slot top, lyre
 lyre_status session_advance(lyre_session *session, lyre_error *error)
 {
     TRY(session_settle(session, error));
+    TRY(session_check_cancelled(session, error));
     const handover *to = session->plan->to;
     const slot *inputs = carried_slots(session);
     const slot *outputs = session->made.memory;

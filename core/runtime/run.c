@@ -32,8 +32,14 @@ static lyre_status launch(lyre_session *session, const step *step, lyre_error *e
                           .inputs = inputs,
                           .outputs = &output,
                           .scratch = session_resolve(session, step->scratch),
-                          .stream = stream};
-    return step->kernel.run(&launch, error);
+                          .stream = stream,
+                          .cancelled = &session->cancelled};
+    lyre_status status = step->kernel.run(&launch, error);
+    /* A kernel on the host may have stopped halfway. One on a device may be in the midst of being
+     * recorded, so it is left alone. */
+    if (device_memory(step->device) == LYRE_MEMORY_HOST)
+        TRY(session_check_cancelled(session, error));
+    return status;
 }
 
 static bool waits_for_each_step(const lyre_session *session)
@@ -98,6 +104,7 @@ static lyre_status run_steps(lyre_session *session, lyre_error *error)
 {
     const step *end = session->plan->steps + session->plan->step_count;
     for (stretch s = {session, session->plan->steps, NULL}; s.first < end; s.first = s.end) {
+        TRY(session_check_cancelled(session, error));
         s.end = s.first + 1;
         if (!can_replay(session, s.first)) {
             TRY(run_step(session, s.first, error));
@@ -187,4 +194,16 @@ lyre_status lyre_session_run(lyre_session *session, lyre_error *error)
         return fail_null(error);
     TRY(lyre_session_enqueue(session, error));
     return lyre_session_wait(session, error);
+}
+
+void lyre_session_cancel(lyre_session *session)
+{
+    if (session)
+        __atomic_store_n(&session->cancelled, true, __ATOMIC_SEQ_CST);
+}
+
+void lyre_session_resume(lyre_session *session)
+{
+    if (session)
+        __atomic_store_n(&session->cancelled, false, __ATOMIC_SEQ_CST);
 }

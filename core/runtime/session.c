@@ -68,6 +68,7 @@ static lyre_status choose_target(lyre_session *session, selection *selected, lyr
     target->memory_limit = options->memory_limit;
     target->progress = options->progress;
     target->progress_context = options->progress_context;
+    target->cancelled = &session->cancelled;
     target->precision = options->precision;
     if (target->device == target->cpu) {
         if (options->precision > LYRE_PRECISION_FP32)

@@ -2,6 +2,7 @@
 #ifndef LYRE_RUNTIME_SESSION_H
 #define LYRE_RUNTIME_SESSION_H
 
+#include "base/error.h"
 #include "runtime/blocks.h"
 #include "runtime/model.h"
 
@@ -61,6 +62,7 @@ struct lyre_session {
     trail trail;
     const plan *plan; /* of the current stage */
     size_t stage;     /* how many have run before it */
+    uint64_t trips;   /* of the run's loops, so far */
     block *blocks;
     reservation carried[2]; /* the slots of the inputs of even stages, and of odd ones */
     reservation made;       /* those of the current stage's outputs */
@@ -72,6 +74,8 @@ struct lyre_session {
         SESSION_PREPARED,
         SESSION_RAN
     } state;
+
+    bool cancelled; /* the one field that other threads write; see is_cancelled */
 
     lyre_observer_fn observer;
     void *observer_context;
@@ -85,6 +89,11 @@ struct lyre_session {
 static inline const device *session_device(const lyre_session *session, lyre_memory memory)
 {
     return memory == LYRE_MEMORY_HOST ? session->target.cpu : session->target.device;
+}
+
+static inline lyre_status session_check_cancelled(const lyre_session *session, lyre_error *error)
+{
+    return is_cancelled(&session->cancelled) ? fail_cancelled(error) : LYRE_OK;
 }
 
 /* Returns when no work is queued. */

@@ -27,6 +27,9 @@ typedef struct lyre_launch {
     void *const *outputs;
     void *scratch; /* aligned to LYRE_ALIGNMENT, and holding nothing from earlier runs */
     void *stream;
+    /* Another thread may set this, so it takes an atomic load. Once it is true, a long kernel may
+     * return LYRE_OK with its work half done. */
+    const bool *cancelled;
 } lyre_launch;
 
 #define LYRE_ALIGNMENT 256

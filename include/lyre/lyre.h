@@ -2,7 +2,8 @@
  *
  * Errors   A function that can fail returns a status and, unless `error` is NULL, writes a message
  *          into it. On success `error` is untouched. The library never aborts, exits or prints.
- * Threads  A model may be used by any number of threads at once; a session by one at a time.
+ * Threads  A model may be used by any number of threads at once; a session by one at a time,
+ *          but for lyre_session_cancel.
  * Growth   A struct that the caller fills starts with its `size`, and zero is every field's
  *          default. A struct that the library hands out by pointer may gain fields at its end.
  *          Enumerations may gain values. */
@@ -36,16 +37,17 @@ LYRE_API const char *lyre_version(void);
 
 typedef enum lyre_status {
     LYRE_OK = 0,
-    LYRE_ERROR_ARGUMENT = 1,    /* a NULL handle, a bad option, or a call out of order */
-    LYRE_ERROR_IO = 2,          /* a file cannot be read */
-    LYRE_ERROR_FORMAT = 3,      /* a file is damaged, or a model contradicts itself */
-    LYRE_ERROR_UNSUPPORTED = 4, /* a valid model needs something that Lyre lacks */
-    LYRE_ERROR_INPUT = 5,       /* a tensor's name, type, shape or values do not suit the model */
-    LYRE_ERROR_MEMORY = 6,      /* out of host or device memory; all handles stay usable */
-    LYRE_ERROR_LIMIT = 7,       /* a size is beyond one of Lyre's limits */
-    LYRE_ERROR_BACKEND = 8,     /* the backend asked for cannot be loaded */
-    LYRE_ERROR_DEVICE = 9,      /* a device call failed; the session stays usable */
-    LYRE_ERROR_DEVICE_LOST = 10 /* a fault poisoned the device; only a new process can use it */
+    LYRE_ERROR_ARGUMENT = 1,     /* a NULL handle, a bad option, or a call out of order */
+    LYRE_ERROR_IO = 2,           /* a file cannot be read */
+    LYRE_ERROR_FORMAT = 3,       /* a file is damaged, or a model contradicts itself */
+    LYRE_ERROR_UNSUPPORTED = 4,  /* a valid model needs something that Lyre lacks */
+    LYRE_ERROR_INPUT = 5,        /* a tensor's name, type, shape or values do not suit the model */
+    LYRE_ERROR_MEMORY = 6,       /* out of host or device memory; all handles stay usable */
+    LYRE_ERROR_LIMIT = 7,        /* a size is beyond a limit; see lyre_limit */
+    LYRE_ERROR_BACKEND = 8,      /* the backend asked for cannot be loaded */
+    LYRE_ERROR_DEVICE = 9,       /* a device call failed; the session stays usable */
+    LYRE_ERROR_DEVICE_LOST = 10, /* a fault poisoned the device; only a new process can use it */
+    LYRE_ERROR_CANCELLED = 11    /* by lyre_session_cancel; the session stays usable */
 } lyre_status;
 
 typedef struct lyre_error {
@@ -140,12 +142,26 @@ LYRE_API void lyre_tensor_free(lyre_tensor *tensor);
 /* A graph, its weights and a cache of compiled plans, all shared by the model's sessions. */
 typedef struct lyre_model lyre_model;
 
+/* A bound on what a model may ask for, when it is loaded and in all its sessions.
+ *
+ *   name          default     bounds
+ *   rank          8           the axes of a tensor; it cannot be raised above LYRE_MAX_RANK
+ *   nesting       64          graphs, functions and loops within each other; at most 256
+ *   nodes         1,000,000   nodes, with those of each function call and unrolled loop
+ *   tensor_bytes  16 GiB      any one tensor that Lyre stores
+ *   total_bytes   64 GiB      the host memory that the model and all its sessions hold at once
+ *   loop_trips    10,000,000  the turns of all loops in one run */
+typedef struct lyre_limit {
+    const char *name;
+    uint64_t value; /* 0 for the default */
+} lyre_limit;
+
 typedef struct lyre_model_options {
     size_t size;             /* sizeof(lyre_model_options) */
     const char *data_folder; /* where external data lies; by default, beside the model's file */
     int max_plans;           /* how many sets of input shapes stay compiled; by default 64 */
 
-    /* The rest are for NNP files, which may hold several graphs. Lists end with a NULL. */
+    /* These are for NNP files, which may hold several graphs. Lists end with a NULL. */
     const char *executor;       /* the one to run; by default the first */
     const char *network;        /* to run in place of an executor */
     const char *const *outputs; /* variables to compute in place of the declared outputs */
@@ -155,6 +171,8 @@ typedef struct lyre_model_options {
     /* Runs a training graph for inference: dropout and augmentation are bypassed, and batch
      * normalization uses its stored statistics. */
     bool test_mode;
+
+    const lyre_limit *limits; /* those to change, up to one whose name is NULL */
 } lyre_model_options;
 
 /* Reads the ONNX or NNP model at `path`, with its weights. A run never reads the file, so replacing
@@ -305,6 +323,16 @@ LYRE_API lyre_status lyre_session_run(lyre_session *session, lyre_error *error);
  * CPU the work is done when enqueue returns, and on any device, that of all stages but the last. */
 LYRE_API lyre_status lyre_session_enqueue(lyre_session *session, lyre_error *error);
 LYRE_API lyre_status lyre_session_wait(lyre_session *session, lyre_error *error);
+
+/* Makes the session's prepare or run in progress, and every later one, soon end with
+ * LYRE_ERROR_CANCELLED. So a cancel that comes just before a run is not lost. A run that returns
+ * LYRE_OK all the same is complete. Work that is queued on a GPU is waited for.
+ *
+ * It returns at once. Any thread or signal handler may call it, as long as the session lives. */
+LYRE_API void lyre_session_cancel(lyre_session *session);
+
+/* Undoes all cancels so far. Like any other call, it must not overlap a prepare or a run. */
+LYRE_API void lyre_session_resume(lyre_session *session);
 
 /* Describes an output of the last run. Unless the caller bound it, `data` is host memory of the
  * session's, valid until the next prepare, run, enqueue or free; it may be bound as an input of

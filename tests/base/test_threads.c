@@ -93,7 +93,7 @@ TEST(each_task_runs_once_under_its_own_thread_number)
     for (int round = 0; round < 5000; round++) {
         int count = round % (TASKS + 1);
         memset(visits, 0, sizeof visits);
-        pool_run(pool, count, visit, NULL);
+        pool_run(pool, count, visit, NULL, NULL);
         for (int task = 0; task < TASKS; task++)
             assert_int_equal(visits[task], task < count);
     }
@@ -124,7 +124,7 @@ TEST(idle_workers_go_to_sleep)
 {
     pool *pool;
     assert_ok(pool_create(THREADS, &pool, test_error));
-    pool_run(pool, TASKS, visit, NULL);
+    pool_run(pool, TASKS, visit, NULL, NULL);
     int tries = 0;
     while (count_running_threads() != 1 && ++tries < 10000)
         usleep(1000);

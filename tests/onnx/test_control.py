@@ -257,7 +257,7 @@ def test_functions_take_attributes_and_absent_inputs(tmp_path):
         (
             """(float x) => (float y) { y = local.f(x) }
             <domain: "local", opset_import: ["local": 1]> f (x) => (y) { y = local.f(x) }""",
-            "nested at most 64 deep",
+            "nested 65 deep, beyond the limit nesting=64",
         ),
         (
             """(bool p) => (float y) { y = If(p) <

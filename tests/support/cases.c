@@ -80,7 +80,7 @@ lyre_model *case_model(const family *family, uint64_t seed)
     static lyre_port output = {.name = "y", .rank = -1};
     lyre_model *model = model_create(8);
     network *network = &model->network;
-    recipe *own = arena_allocate(&network->arena, sizeof *own);
+    recipe *own = arena_allocate(&network->arena, sizeof *own, NULL);
     *own = (recipe){family, seed, {.tensor = pool()}};
     network->source = own;
     network->lower = lower;

@@ -41,6 +41,7 @@ lyre_model_options engine_model_settings(const options *options)
         .outputs = options->nnp.outputs.items,
         .extra_files = options->nnp.parameters.items,
         .test_mode = options->nnp.test_mode,
+        .limits = options->limits.items,
     };
 }
 

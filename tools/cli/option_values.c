@@ -106,6 +106,29 @@ static bool parse_shape(scope *scope, const char *text, void *field)
     return scan_end(&scanner);
 }
 
+/* The library knows the names. */
+static bool parse_limit(scope *scope, const char *text, void *field)
+{
+    static const char *const multiples[] = {"K", "M", "G", "T"};
+    char *rest = scope_format(scope, "%s", text);
+    const char *name = strsep(&rest, "=");
+    scanner scanner = scanner_of_string(rest ? rest : "");
+    int64_t count;
+    if (!scan_count(&scanner, &count))
+        return false;
+    int shift = 0;
+    for (size_t i = 0; !shift && i < COUNT_OF(multiples); i++)
+        shift = scan_word(&scanner, multiples[i]) ? 10 * ((int)i + 1) : 0;
+
+    limit_options *list = field;
+    lyre_limit *items = scope_allocate(scope, list->count + 2, sizeof *items);
+    for (size_t i = 0; i < list->count; i++)
+        items[i] = list->items[i];
+    items[list->count++] = (lyre_limit){name, (uint64_t)count << shift};
+    list->items = items;
+    return scan_end(&scanner) && count <= INT64_MAX >> shift;
+}
+
 static bool parse_paths(scope *scope, const char *text, void *field)
 {
     word_list *list = field;
@@ -136,5 +159,7 @@ const value_kind value_fraction = {"a fraction from 0.01 to 1, such as 224/256",
 const value_kind value_means = {"one number or three, such as 0.485,0.456,0.406", parse_means};
 const value_kind value_divisors = {"one number or three, none of them 0", parse_divisors};
 const value_kind value_shape = {"a name and up to 8 sizes, such as image=1x3x224x224", parse_shape};
+const value_kind value_limit = {"a name and a whole number, such as nodes=5000 or total_bytes=2G",
+                                parse_limit};
 const value_kind value_paths = {"a path", parse_paths};
 const value_kind value_names = {"names with commas between them", parse_names};

@@ -21,6 +21,7 @@ extern const value_kind value_fraction; /* double */
 extern const value_kind value_means;    /* channel_values */
 extern const value_kind value_divisors; /* channel_values */
 extern const value_kind value_shape;    /* shape_options, which it adds to */
+extern const value_kind value_limit;    /* limit_options, which it adds to */
 extern const value_kind value_paths;    /* word_list, which it adds one to */
 extern const value_kind value_names;    /* word_list, which it adds to */
 

@@ -67,6 +67,8 @@ static const option general_options[] = {
      "fail if a GPU backend leaves a step on the CPU"},
     {"--memory-limit", NULL, "MIB", &value_count, FIELD(memory_limit), FOR_ALL,
      "the most GPU memory for weights and working memory"},
+    {"--limit", NULL, "NAME=VALUE", &value_limit, FIELD(limits), FOR_ALL,
+     "bound the model, as in total_bytes=512M; may be repeated"},
     {"--step-by-step", NULL, NULL, NULL, FIELD(step_by_step), FOR_RUN | FOR_BENCH | FOR_VERIFY,
      "wait for each step, so that a GPU fault names its node"},
     {"--unfused", NULL, NULL, NULL, FIELD(unfused), FOR_ALL,

@@ -48,6 +48,11 @@ typedef struct word_list {
     size_t count;
 } word_list;
 
+typedef struct limit_options {
+    lyre_limit *items; /* up to one with no name, unless it is NULL itself */
+    size_t count;
+} limit_options;
+
 typedef struct nnp_options {
     const char *executor;
     const char *network;
@@ -85,6 +90,7 @@ typedef struct options {
     bool verbose;
     bool help;
     shape_options shapes;
+    limit_options limits;
     image_options image;
     nnp_options nnp;
 } options;
