@@ -9,6 +9,7 @@ enum {
     PASS_DEPTH = 768,
     BLOCK_FLOATS = 64 << 10, /* of A in one pass */
     MOST_BLOCK_ROWS = 240,
+
     LEAST_SHARED_ROWS = 24, /* a block is not split below this to occupy more threads */
     TASKS_PER_THREAD = 4,
     LEAST_SHARED_WORK = 1 << 17 /* multiply-adds */
@@ -80,20 +81,22 @@ static void multiply_pass(const panels *b, const float *packed, const block *ban
                           const destination *to, int64_t k, strip *s)
 {
     int64_t k_end = k + s->segments * s->depth;
-    bool last = k_end == b->k;
-    s->accumulate = k > 0;
+    destination pass = *to;
+    if (k > 0) /* the bias and the addend are in what the first pass left */
+        pass = (destination){to->y, to->stride, NULL, to->y, to->stride, to->low, to->high};
+    if (k_end < b->k) {
+        pass.low = -INFINITY;
+        pass.high = INFINITY;
+    }
     for (int64_t i = 0; i < band->columns; i += b->simd->panel_width) {
         int64_t column = band->column + i;
         s->panel = packed + panel_offset(b, column, k);
         s->next = packed + next_offset(b, band, column, k, k_end);
         s->columns = panel_columns(b, column);
-        s->to = (destination){.y = to->y + i,
-                              .stride = to->stride,
-                              .bias = to->bias ? to->bias + i : NULL,
-                              .addend = last && to->addend ? to->addend + i : NULL,
-                              .addend_stride = to->addend_stride,
-                              .low = last ? to->low : -INFINITY,
-                              .high = last ? to->high : INFINITY};
+        s->to = pass;
+        s->to.y += i;
+        s->to.bias = pass.bias ? pass.bias + i : NULL;
+        s->to.addend = pass.addend ? pass.addend + i : NULL;
         b->simd->multiply(s);
     }
 }

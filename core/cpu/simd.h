@@ -12,7 +12,7 @@ typedef struct destination {
     float *y;
     int64_t stride;
     const float *bias;   /* one per column, or NULL */
-    const float *addend; /* or NULL */
+    const float *addend; /* or NULL; it may be y itself */
     int64_t addend_stride;
     float low, high;
 } destination;
@@ -25,7 +25,6 @@ typedef struct strip {
     int64_t skip, depth; /* the part of each segment to use */
     const float *panel;  /* [segment][depth][columns, rounded up to whole vectors] */
     int64_t columns;
-    bool accumulate;   /* start from what y holds, in place of the bias */
     const float *next; /* the panel that will be needed after this one, to prefetch */
     destination to;
 } strip;

@@ -1,37 +1,50 @@
-/* The matrix-multiplication microkernel, at every size up to TILE_ROWS by TILE_VECTORS. */
+/* The matrix-multiplication microkernel, at every size up to TILE_ROWS by TILE_VECTORS.
+ *
+ * Every instruction here counts, and not only the FMAs: on a core that is shared with another
+ * hardware thread, as most rented ones are, issuing them is what takes the time. */
 #include "cpu/simd/vector.h"
 
 enum {
-    STEPS = 4,                 /* of the depth, per turn of the loop */
-    PREFETCHES = TILE_VECTORS, /* per turn: enough to fetch a panel within 2 tiles */
-    ROW_VECTORS = 8,           /* the sums that keep the FMA units busy */
-    CACHE_LINE = 64
+    TURN_DEPTH = 16 / TILE_VECTORS, /* the steps in one turn of the loop */
+    PANEL_WIDTH = TILE_VECTORS * LANES,
+    CACHE_LINE = 64,
+    TURN_LINES = TURN_DEPTH * PANEL_WIDTH * sizeof(float) / CACHE_LINE, /* of a panel */
+    ROW_VECTORS = 8 /* the sums that keep the FMA units busy */
 };
 
 typedef vec tile[TILE_ROWS][TILE_VECTORS];
 
-/* Weights are mostly used once per run, so they come from memory. Fetching the next panel bit by
- * bit during this one hides that. */
-typedef struct prefetcher {
-    const char *at;
-    int64_t step; /* in bytes */
-} prefetcher;
+/* What moves down a strip, from one tile to the next. */
+typedef struct descent {
+    const float *const *pointers;
+    destination to; /* with a bias */
+    /* Weights are mostly used once per run, so they come from memory. Fetching the next panel bit
+     * by bit during this one hides that. */
+    const char *ahead;
+    int64_t ahead_step;
+} descent;
 
-/* `last` says how many lanes of a row's last vector are columns. */
-INLINE void start_sums(tile sums, const strip *s, int64_t first, int rows, int vectors,
-                       int64_t last)
+/* Keeps the compiler from deriving a value from others, for which it has too few registers. */
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
+INLINE void start_sums(tile sums, const float *bias, int rows, int vectors)
 {
     UNROLL
-    for (int v = 0; v < vectors; v++) {
-        int64_t column = (int64_t)v * LANES;
-        int64_t lanes = v + 1 < vectors ? LANES : last;
-        vec bias = s->to.bias ? load_up_to(s->to.bias + column, lanes) : splat(0);
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = load(bias + (int64_t)(i % vectors) * LANES);
+}
+
+INLINE void add_addend(tile sums, destination *to, int rows, int vectors)
+{
+    const float *row = to->addend;
+    UNROLL
+    for (int r = 0; r < rows; r++, row += to->addend_stride) {
+        OPAQUE(row);
         UNROLL
-        for (int r = 0; r < rows; r++)
-            sums[r][v] = s->accumulate
-                             ? load_up_to(s->to.y + (first + r) * s->to.stride + column, lanes)
-                             : bias;
+        for (int64_t v = 0; v < vectors; v++)
+            sums[r][v] += load(row + v * LANES);
     }
+    to->addend = row;
 }
 
 INLINE void bound_sums(tile sums, float low, float high, int rows, int vectors)
@@ -49,26 +62,21 @@ INLINE void bound_sums(tile sums, float low, float high, int rows, int vectors)
     }
 }
 
-INLINE void deliver_sums(tile sums, destination to, int64_t first, int rows, int vectors,
-                         int64_t last)
+INLINE void deliver_sums(tile sums, destination *to, int rows, int vectors)
 {
-    if (to.addend) {
-        const float *addend = to.addend + first * to.addend_stride;
-        UNROLL
-        for (int r = 0; r < rows; r++, addend += to.addend_stride) {
-            UNROLL
-            for (int64_t v = 0; v < vectors; v++)
-                sums[r][v] += load_up_to(addend + v * LANES, v + 1 < vectors ? LANES : last);
-        }
-    }
-    bound_sums(sums, to.low, to.high, rows, vectors);
-    float *y = to.y + first * to.stride;
+    if (to->addend)
+        add_addend(sums, to, rows, vectors);
+    bound_sums(sums, to->low, to->high, rows, vectors);
+    float *row = to->y;
+    int64_t stride = to->stride;
     UNROLL
-    for (int r = 0; r < rows; r++, y += to.stride) {
+    for (int r = 0; r < rows; r++, row += stride) {
+        OPAQUE(row);
         UNROLL
         for (int64_t v = 0; v < vectors; v++)
-            store_up_to(y + v * LANES, sums[r][v], v + 1 < vectors ? LANES : last);
+            store(row + v * LANES, sums[r][v]);
     }
+    to->y = row;
 }
 
 /* The rows are too far apart for the processor to foresee. */
@@ -87,8 +95,8 @@ INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const
 {
     vec columns[TILE_VECTORS];
     UNROLL
-    for (int v = 0; v < vectors; v++)
-        columns[v] = load(b + (k * vectors + v) * LANES);
+    for (int64_t v = 0; v < vectors; v++)
+        columns[v] = load(b + v * LANES);
     UNROLL
     for (int r = 0; r < rows; r++) {
         vec element = splat(a[r][k]);
@@ -98,55 +106,60 @@ INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const
     }
 }
 
-INLINE void add_products(tile sums, const strip *s, int64_t first, prefetcher *ahead, int rows,
-                         int vectors)
+/* Takes in one segment of each row, and returns where the next one's part of the panel starts. */
+INLINE const float *add_segment(tile sums, const strip *s, const float *const *pointers,
+                                const float *b, descent *d, int rows, int vectors, int prefetches)
 {
-    prefetcher fetch = *ahead;
-    int64_t depth = s->depth;
-    for (int64_t segment = 0; segment < s->segments; segment++) {
-        const float *b = s->panel + segment * depth * vectors * LANES;
-        const float *a[TILE_ROWS];
+    const float *a[TILE_ROWS];
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        a[r] = pointers[r];
+    int64_t width = (int64_t)vectors * LANES;
+    int64_t k = s->skip;
+    const char *ahead = d->ahead;
+    for (int64_t last = k + s->depth - TURN_DEPTH; k <= last; k += TURN_DEPTH) {
+        OPAQUE(k);
         UNROLL
-        for (int r = 0; r < rows; r++)
-            a[r] = s->pointers[segment * s->rows + first + r] + s->skip;
-        int64_t k = 0;
-        for (; k + STEPS <= depth; k += STEPS) {
-            UNROLL
-            for (int i = 0; i < PREFETCHES; i++, fetch.at += fetch.step)
-                __builtin_prefetch(fetch.at, 0, 2);
-            UNROLL
-            for (int i = 0; i < STEPS; i++)
-                add_outer_product(sums, a, k + i, b, rows, vectors);
-        }
-        for (; k < depth; k++)
-            add_outer_product(sums, a, k, b, rows, vectors);
+        for (int64_t i = 0; i < prefetches; i++)
+            __builtin_prefetch(ahead + i * CACHE_LINE, 0, 2);
+        ahead += d->ahead_step;
+        UNROLL
+        for (int i = 0; i < TURN_DEPTH; i++, b += width)
+            add_outer_product(sums, a, k + i, b, rows, vectors);
     }
-    ahead->at = fetch.at;
+    d->ahead = ahead;
+    for (; k < s->skip + s->depth; k++, b += width) {
+        OPAQUE(k);
+        OPAQUE(b);
+        add_outer_product(sums, a, k, b, rows, vectors);
+    }
+    return b;
 }
 
-INLINE void multiply_tiles(const strip *s, int64_t first, int64_t end, prefetcher *ahead, int rows,
-                           int vectors)
+INLINE void multiply_tiles(const strip *s, descent *d, int count, int rows, int vectors,
+                           int prefetches)
 {
-    int64_t last = s->columns - (int64_t)(vectors - 1) * LANES;
-    for (const destination *to = &s->to; first < end; first += rows) {
-        if (to->addend) {
-            prefetch_rows(to->y + first * to->stride, to->stride, rows, vectors);
-            prefetch_rows(to->addend + first * to->addend_stride, to->addend_stride, rows, vectors);
+    do {
+        OPAQUE(s);
+        if (d->to.addend) {
+            prefetch_rows(d->to.y, d->to.stride, rows, vectors);
+            prefetch_rows(d->to.addend, d->to.addend_stride, rows, vectors);
         }
         tile sums;
-        if (last == LANES)
-            start_sums(sums, s, first, rows, vectors, LANES);
-        else
-            start_sums(sums, s, first, rows, vectors, last);
-        add_products(sums, s, first, ahead, rows, vectors);
-        if (last == LANES)
-            deliver_sums(sums, *to, first, rows, vectors, LANES);
-        else
-            deliver_sums(sums, *to, first, rows, vectors, last);
-    }
+        start_sums(sums, d->to.bias, rows, vectors);
+        const float *const *pointers = d->pointers;
+        const float *b = s->panel;
+        int64_t segments = s->segments;
+        d->pointers += rows;
+        do {
+            b = add_segment(sums, s, pointers, b, d, rows, vectors, prefetches);
+            pointers += s->rows;
+        } while (--segments);
+        deliver_sums(sums, &d->to, rows, vectors);
+    } while (--count);
 }
 
-typedef void tile_function(const strip *s, int64_t first, int64_t end, prefetcher *ahead);
+typedef void tile_function(const strip *s, descent *d, int count);
 
 #define EACH_HEIGHT(X, vectors) \
     X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
@@ -156,31 +169,72 @@ typedef void tile_function(const strip *s, int64_t first, int64_t end, prefetche
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #endif
 
-#define DEFINE_TILE(rows, vectors)                                                  \
-    static void tile_##rows##x##vectors(const strip *s, int64_t first, int64_t end, \
-                                        prefetcher *ahead)                          \
-    {                                                                               \
-        multiply_tiles(s, first, end, ahead, rows, vectors);                        \
+/* These prefetch enough to have the next panel within two tiles. */
+#define DEFINE_TILE(rows, vectors)                                             \
+    static void tile_##rows##x##vectors(const strip *s, descent *d, int count) \
+    {                                                                          \
+        multiply_tiles(s, d, count, rows, vectors, TURN_LINES / 2);            \
     }
 #define LIST_TILE(rows, vectors) [(vectors) - 1][(rows) - 1] = tile_##rows##x##vectors,
 
 EACH_SIZE(DEFINE_TILE)
 
-void OWN(multiply)(const strip *strip)
+/* For a strip with so many tiles that a line a turn will do. */
+static void tile_of_many(const strip *s, descent *d, int count)
+{
+    multiply_tiles(s, d, count, TILE_ROWS, TILE_VECTORS, 1);
+}
+
+static tile_function *choose_tile(const strip *s, const descent *d, int rows)
 {
     static tile_function *const functions[TILE_VECTORS][TILE_ROWS] = {EACH_SIZE(LIST_TILE)};
-    int64_t vectors = ceil_div(strip->columns, LANES);
-    int64_t tiles = ceil_div(strip->rows, TILE_ROWS);
-    int64_t bytes_per_prefetch = STEPS * vectors * (int64_t)sizeof(vec) / PREFETCHES;
-    prefetcher ahead = {(const char *)strip->next,
-                        min64(ceil_div(bytes_per_prefetch, tiles), CACHE_LINE)};
+    if (rows == TILE_ROWS && s->columns == PANEL_WIDTH && d->ahead_step <= CACHE_LINE)
+        return tile_of_many;
+    return functions[(s->columns - 1) / LANES][rows - 1];
+}
 
-    /* Tiles of nearly equal height, since a very low one cannot keep the FMA units busy. */
-    int64_t height = strip->rows / tiles;
-    int64_t in_taller = strip->rows % tiles * (height + 1);
-    if (in_taller)
-        functions[vectors - 1][height](strip, 0, in_taller, &ahead);
-    functions[vectors - 1][height - 1](strip, in_taller, strip->rows, &ahead);
+/* In tiles of nearly equal height, since a very low one cannot keep the FMA units busy. */
+static void descend(const strip *s, descent *d, int rows)
+{
+    int tiles = (rows + TILE_ROWS - 1) / TILE_ROWS;
+    int taller = rows % tiles;
+    if (taller)
+        choose_tile(s, d, rows / tiles + 1)(s, d, taller);
+    choose_tile(s, d, rows / tiles)(s, d, tiles - taller);
+}
+
+/* Tiles know only whole vectors, so columns that end within one go by way of the stack. */
+static void descend_ragged(const strip *s, descent *d)
+{
+    float bias[PANEL_WIDTH];
+    float sums[4 * TILE_ROWS][PANEL_WIDTH];
+    for (int64_t i = 0; i < s->columns; i += LANES)
+        store(bias + i, load_up_to(d->to.bias + i, s->columns - i));
+    for (int64_t first = 0; first < s->rows; first += COUNT_OF(sums)) {
+        int rows = (int)min64(COUNT_OF(sums), s->rows - first);
+        d->to = (destination){sums[0], PANEL_WIDTH, bias, .low = -INFINITY, .high = INFINITY};
+        descend(s, d, rows);
+        for (int r = 0; r < rows; r++)
+            for (int64_t i = 0; i < s->columns; i += LANES)
+                deliver(&s->to, first + r, i, load(&sums[r][i]), s->columns - i);
+    }
+}
+
+void OWN(multiply)(const strip *s)
+{
+    static const float zeros[PANEL_WIDTH];
+    int tiles = (int)ceil_div(s->rows, TILE_ROWS);
+    int turn_bytes = (int)(TURN_DEPTH * round_up(s->columns, LANES) * sizeof(float));
+    descent d = {.pointers = s->pointers,
+                 .to = s->to,
+                 .ahead = (const char *)s->next,
+                 .ahead_step =
+                     min64((turn_bytes + tiles - 1) / tiles, TURN_LINES / 2 * CACHE_LINE)};
+    d.to.bias = d.to.bias ? d.to.bias : zeros;
+    if (s->columns % LANES)
+        descend_ragged(s, &d);
+    else
+        descend(s, &d, (int)s->rows);
 }
 
 INLINE void multiply_panels(const float *x, int64_t depth, const float *panels, float *y,
