@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define LANES 16
+#define HAS_FMA 1
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
 

@@ -4,8 +4,9 @@
 
 #include "cpu/simd/vector.h"
 
-/* Adding this to a small float leaves its nearest integer in the low bits. */
-#define ROUNDER 0x1.8p23F
+/* Adding this to a small float leaves its nearest integer in the low bits, with an exponent's bias.
+ */
+#define ROUNDER (0x1.8p23F + 127)
 
 typedef uint32_t bits __attribute__((vector_size(sizeof(vec))));
 
@@ -36,16 +37,20 @@ INLINE vec exp2_fraction(vec f)
 /* 2^n, given n + ROUNDER for n from -127, which gives 0, to 128, which gives infinity. */
 INLINE vec power_of_two(vec shifted)
 {
-    return (vec)(((bits)shifted + 127) << 23);
+    return (vec)((bits)shifted << 23);
+}
+
+/* With ln 2 in two parts, of which the first times a whole n is exact. */
+INLINE vec plus_ln2_times(vec n, vec x)
+{
+    return multiply_add(n, splat(-2.12194440e-4F), multiply_add(n, splat(0.693359375F), x));
 }
 
 INLINE vec exponential(vec x)
 {
     x = at_most(splat(89), at_least(splat(-88), x));
     vec n = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER)) - ROUNDER;
-    /* ln 2 in two parts, of which the first times n is exact. */
-    vec rest = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x));
-    vec fraction = exp2_fraction(rest * (float)M_LOG2E);
+    vec fraction = exp2_fraction(plus_ln2_times(-n, x) * (float)M_LOG2E);
     vec most = at_most(splat(127), n);
     return fraction * (n - most + 1) * power_of_two(most + ROUNDER);
 }
@@ -94,7 +99,7 @@ INLINE vec sigmoid(vec x)
     x = at_most(splat(88), at_least(splat(-89), x));
     vec shifted = multiply_add(x, splat((float)-M_LOG2E), splat(ROUNDER));
     vec n = shifted - ROUNDER;
-    vec r = multiply_add(n, splat(-2.12194440e-4F), multiply_add(n, splat(0.693359375F), x));
+    vec r = HAS_FMA ? multiply_add(n, splat((float)M_LN2), x) : plus_ln2_times(n, x);
     vec even = multiply_add(r * r, splat(0.0999748818F), splat(1));
     vec odd = multiply_add(r * r, splat(0.00832083671F), splat(0.5F));
     vec rising = multiply_add(r, odd, even);

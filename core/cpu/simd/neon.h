@@ -2,6 +2,7 @@
 #include <arm_neon.h>
 
 #define LANES 4
+#define HAS_FMA 1
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
 

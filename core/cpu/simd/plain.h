@@ -1,6 +1,7 @@
 /* Four lanes in portable C. This file states what each function means for all instruction sets. */
 
 #define LANES 4
+#define HAS_FMA 0 /* whether multiply_add rounds only once */
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
 
