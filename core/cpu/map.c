@@ -57,7 +57,7 @@ const char *decline_program(const lyre_program *program)
 static void copy_sheet(const sheet *from, const sheet *to, int64_t rows, int64_t columns)
 {
     if (to->dtype == LYRE_F32 && to->column_stride == 1 && from->row_stride == 1 &&
-        from->column_stride > 1 && min64(rows, columns) >= 4) {
+        from->column_stride > 1 && rows >= 4 && columns >= 3) {
         transpose_floats(to->data, to->row_stride, from->data, from, rows, columns);
         return;
     }

@@ -9,31 +9,55 @@ enum {
 
 typedef float four __attribute__((vector_size(4 * sizeof(float))));
 
+static four load_four(const float *from)
+{
+    four v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+static void store_four(float *to, four v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
 static void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride)
 {
-    four a;
-    four b;
-    four c;
-    four d;
-    memcpy(&a, from, sizeof a);
-    memcpy(&b, from + from_stride, sizeof b);
-    memcpy(&c, from + 2 * from_stride, sizeof c);
-    memcpy(&d, from + 3 * from_stride, sizeof d);
+    four a = load_four(from);
+    four b = load_four(from + from_stride);
+    four c = load_four(from + 2 * from_stride);
+    four d = load_four(from + 3 * from_stride);
     four upper[] = {{a[0], b[0], a[1], b[1]}, {a[2], b[2], a[3], b[3]}};
     four lower[] = {{c[0], d[0], c[1], d[1]}, {c[2], d[2], c[3], d[3]}};
 #pragma GCC unroll 2
     for (int i = 0; i < 2; i++, to += 2 * to_stride) {
-        memcpy(to, &(four){upper[i][0], upper[i][1], lower[i][0], lower[i][1]}, sizeof(four));
-        memcpy(to + to_stride, &(four){upper[i][2], upper[i][3], lower[i][2], lower[i][3]},
-               sizeof(four));
+        store_four(to, (four){upper[i][0], upper[i][1], lower[i][0], lower[i][1]});
+        store_four(to + to_stride, (four){upper[i][2], upper[i][3], lower[i][2], lower[i][3]});
     }
+}
+
+/* Three planes, such as an image's colours, into pixels. Returns how many it did. */
+static int64_t interleave_three(float *to, const float *from, int64_t stride, int64_t count)
+{
+    int64_t done = 0;
+    for (; done + 4 <= count; done += 4, from += 4, to += 12) {
+        four a = load_four(from);
+        four b = load_four(from + stride);
+        four c = load_four(from + 2 * stride);
+        store_four(to, (four){a[0], b[0], c[0], a[1]});
+        store_four(to + 4, (four){b[1], c[1], a[2], b[2]});
+        store_four(to + 8, (four){c[2], a[3], b[3], c[3]});
+    }
+    return done;
 }
 
 void transpose_floats(float *to, int64_t width, const float *from, const sheet *source,
                       int64_t rows, int64_t columns)
 {
     int64_t stride = source->column_stride;
-    for (int64_t first = 0; first < rows; first += TRANSPOSED_ROWS) {
+    bool interleaves = columns == 3 && width == 3 && source->row_stride == 1;
+    int64_t first = interleaves ? interleave_three(to, from, stride, rows) : 0;
+    for (; first < rows; first += TRANSPOSED_ROWS) {
         int64_t end = min64(first + TRANSPOSED_ROWS, rows);
         int64_t c = 0;
         for (; source->row_stride == 1 && end % 4 == 0 && c + 4 <= columns; c += 4)
