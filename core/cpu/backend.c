@@ -89,7 +89,7 @@ static void leave(void *stream)
     processor_restore_mode(((cpu_stream *)stream)->saved_mode);
 }
 
-static const method *method_for(const lyre_compiler *compiler, const lyre_node *node)
+const method *cpu_method(const lyre_compiler *compiler, const lyre_node *node)
 {
     static const method *const methods[] = {[LYRE_OP_MAP] = &cpu_map,
                                             [LYRE_OP_REDUCE] = &cpu_reduce,
@@ -114,7 +114,7 @@ static const method *method_for(const lyre_compiler *compiler, const lyre_node *
 
 static const char *decline(lyre_compiler *compiler, const lyre_node *node)
 {
-    const method *method = method_for(compiler, node);
+    const method *method = cpu_method(compiler, node);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i].dtype && view_elements(&node->inputs[i]) == 0)
             return "an empty operand";
@@ -128,7 +128,7 @@ static const char *decline(lyre_compiler *compiler, const lyre_node *node)
 static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_kernel *kernel,
                            lyre_error *error)
 {
-    return method_for(compiler, node)->prepare(compiler, node, kernel, error);
+    return cpu_method(compiler, node)->prepare(compiler, node, kernel, error);
 }
 
 static const lyre_device device = {.version = LYRE_BACKEND_ABI,

@@ -9,7 +9,6 @@ enum {
     PASS_DEPTH = 768,
     BLOCK_FLOATS = 64 << 10, /* of A in one pass */
     MOST_BLOCK_ROWS = 240,
-
     LEAST_SHARED_ROWS = 24, /* a block is not split below this to occupy more threads */
     TASKS_PER_THREAD = 4,
     LEAST_SHARED_WORK = 1 << 17 /* multiply-adds */
@@ -93,12 +92,35 @@ static void multiply_pass(const panels *b, const float *packed, const block *ban
         s->panel = packed + panel_offset(b, column, k);
         s->next = packed + next_offset(b, band, column, k, k_end);
         s->columns = panel_columns(b, column);
-        s->to = pass;
-        s->to.y += i;
-        s->to.bias = pass.bias ? pass.bias + i : NULL;
-        s->to.addend = pass.addend ? pass.addend + i : NULL;
+        s->to = destination_at(pass, 0, i);
         b->simd->multiply(s);
     }
+}
+
+void product_find_rows(const product *p, const lyre_launch *launch, const block *band,
+                       const float **pointers)
+{
+    p->find_rows(p, launch->inputs[0], band, pointers,
+                 (float *)(pointers + p->segments * band->rows));
+}
+
+void product_multiply(const product *p, const lyre_launch *launch, const block *band,
+                      const float *const *pointers, const destination *to)
+{
+    int64_t slot = view_position(&p->b_slots, p->b_slots.rank, band->batch);
+    const float *packed =
+        (p->packed ? p->packed : scratch_for_b(launch)) + slot * panels_floats(&p->panels);
+    for (int64_t segment = 0; segment < p->segments; segment += p->pass_segments) {
+        for (int64_t skip = 0; skip < p->depth; skip += p->pass_depth) {
+            strip s = {.pointers = pointers + segment * band->rows,
+                       .rows = band->rows,
+                       .segments = min64(p->pass_segments, p->segments - segment),
+                       .skip = skip,
+                       .depth = min64(p->pass_depth, p->depth - skip)};
+            multiply_pass(&p->panels, packed, band, to, segment * p->depth + skip, &s);
+        }
+    }
+    tail_finish(&p->tail, launch, band, to);
 }
 
 static void multiply_band(const void *context, int64_t task, int thread)
@@ -114,25 +136,10 @@ static void multiply_band(const void *context, int64_t task, int thread)
 
     workspace *w = workspace_of(launch, thread);
     if (w->holds != row_block)
-        p->find_rows(p, launch->inputs[0], &band, w->pointers,
-                     (float *)(w->pointers + p->segments * p->block_rows));
+        product_find_rows(p, launch, &band, w->pointers);
     w->holds = row_block;
-
-    int64_t slot = view_position(&p->b_slots, p->b_slots.rank, band.batch);
-    const float *packed =
-        (p->packed ? p->packed : scratch_for_b(launch)) + slot * panels_floats(&p->panels);
     destination to = tail_destination(&p->tail, launch, &band);
-    for (int64_t segment = 0; segment < p->segments; segment += p->pass_segments) {
-        for (int64_t skip = 0; skip < p->depth; skip += p->pass_depth) {
-            strip s = {.pointers = w->pointers + segment * band.rows,
-                       .rows = band.rows,
-                       .segments = min64(p->pass_segments, p->segments - segment),
-                       .skip = skip,
-                       .depth = min64(p->pass_depth, p->depth - skip)};
-            multiply_pass(&p->panels, packed, &band, &to, segment * p->depth + skip, &s);
-        }
-    }
-    tail_finish(&p->tail, launch, &band);
+    product_multiply(p, launch, &band, w->pointers, &to);
 }
 
 static lyre_status run(const lyre_launch *launch, lyre_error *error)
@@ -188,10 +195,8 @@ lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *ke
     p->panels = (panels){simd, p->segments * p->depth, view_length(&p->tail.output, 1)};
     choose_blocks(p, compiler->threads);
 
-    size_t per_row =
-        p->segments * sizeof(float *) + (p->needs_spare ? p->panels.k * sizeof(float) : 0);
     size_t packed_bytes = count_slots(p) * panels_floats(&p->panels) * sizeof(float);
-    p->share = scratch_share((int64_t)(sizeof(workspace) + p->block_rows * per_row));
+    p->share = scratch_share((int64_t)(sizeof(workspace) + p->block_rows * product_row_bytes(p)));
     kernel->scratch_bytes = p->threads * p->share;
     kernel->run = run;
     if (!(p->node->constants & 1U << 1)) {

@@ -35,4 +35,17 @@ struct product {
 lyre_status product_prepare(product *p, lyre_compiler *compiler, lyre_kernel *kernel,
                             lyre_error *error);
 
+/* The rest is for computing a block on its own. Its pointers take this much for each row. */
+static inline size_t product_row_bytes(const product *p)
+{
+    return p->segments * sizeof(float *) + (p->needs_spare ? p->panels.k * sizeof(float) : 0);
+}
+
+void product_find_rows(const product *p, const lyre_launch *launch, const block *band,
+                       const float **pointers);
+
+/* The band starts with a panel, and ends with one. */
+void product_multiply(const product *p, const lyre_launch *launch, const block *band,
+                      const float *const *pointers, const destination *to);
+
 #endif

@@ -19,6 +19,8 @@ extern const method cpu_map, cpu_gather, cpu_reduce, cpu_softmax, cpu_norm, cpu_
     cpu_attention, cpu_conv, cpu_window, cpu_interpolate, cpu_scatter, cpu_scan, cpu_arg_reduce,
     cpu_recurrent, cpu_winograd;
 
+const method *cpu_method(const lyre_compiler *compiler, const lyre_node *node);
+
 /* Whether cpu_winograd can run a convolution, and faster than cpu_conv. */
 bool winograd_pays(const lyre_compiler *compiler, const lyre_node *node);
 

@@ -17,6 +17,14 @@ typedef struct destination {
     float low, high;
 } destination;
 
+static inline destination destination_at(destination to, int64_t row, int64_t column)
+{
+    to.y += row * to.stride + column;
+    to.bias = to.bias ? to.bias + column : NULL;
+    to.addend = to.addend ? to.addend + row * to.addend_stride + column : NULL;
+    return to;
+}
+
 /* Some rows of A times one panel of B. A row comes in segments, each reached by its own pointer,
  * which is how a convolution reads its input in place. */
 typedef struct strip {
@@ -61,7 +69,7 @@ typedef struct stencil {
     int64_t size, stride;
     const float *const *pixels;  /* [row * pitch + x], for the window's rows, padding included */
     const float *const *weights; /* [row][tap][channel] */
-    int64_t rows, pitch, count, channels;
+    int64_t rows, pitch, tap_stride, count, channels;
     destination to;
 } stencil;
 

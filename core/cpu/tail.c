@@ -75,14 +75,15 @@ destination tail_destination(const tail *tail, const lyre_launch *launch, const 
     return to;
 }
 
-void tail_finish(const tail *tail, const lyre_launch *launch, const block *block)
+void tail_finish(const tail *tail, const lyre_launch *launch, const block *block,
+                 const destination *to)
 {
     if (!tail->interpreted)
         return;
     sheet inputs[LYRE_MAX_INPUTS];
     for (int i = LYRE_TAIL_INPUTS; i < launch->node->input_count; i++)
         inputs[i] = block_of(&tail->inputs[i], launch->inputs[i], block);
-    sheet y = block_of(&tail->output, launch->outputs[0], block);
+    sheet y = {to->y, LYRE_F32, to->stride, 1};
     if (tail->activation.kind)
         tail->simd->activate(&tail->activation, &y, block->rows, block->columns);
     else

@@ -34,6 +34,7 @@ activation match_activation(const lyre_program *program);
 
 /* Where a block's sums go, and then what is left to do once they are there. */
 destination tail_destination(const tail *tail, const lyre_launch *launch, const block *block);
-void tail_finish(const tail *tail, const lyre_launch *launch, const block *block);
+void tail_finish(const tail *tail, const lyre_launch *launch, const block *block,
+                 const destination *to);
 
 #endif

@@ -1,18 +1,6 @@
 /* Depthwise convolution and pooling. An output row is a stencil if it can be. Otherwise it is one
  * span where the window lies within the input's width, and a span for each pixel near its ends. */
-#include "cpu/geometry.h"
-#include "cpu/tail.h"
-
-typedef struct window {
-    tail tail;
-    geometry geometry;
-    span_kind kind;
-    int64_t channels;
-    /* [tap][channel]; NULL if they are laid out in each run, in the scratch */
-    const float *weights;
-    const float *zeros; /* a pixel of them, if rows are stencils */
-    size_t weight_bytes, share;
-} window;
+#include "cpu/window.h"
 
 static void lay_out_weights(const void *context, const void *from, void *to)
 {
@@ -38,23 +26,37 @@ static int64_t count_padded_taps(const geometry *g, int64_t pixel)
     return count;
 }
 
-static int64_t find_taps(const lyre_launch *launch, int64_t row, int64_t x, span_tap *taps)
+/* NULL in the padding. */
+static const float *find_line(const slice *input, int64_t row, int64_t window_row)
+{
+    int64_t position;
+    bool inside = find_input_row(input->geometry, row, window_row, &position);
+    return inside ? slice_at(input, position) : NULL;
+}
+
+/* The slice's part of one tap's. */
+static const float *find_weights(const lyre_launch *launch, const slice *input, int64_t tap)
 {
     const window *w = launch->state;
-    const window_axis *axis = &w->geometry.axes[AXIS_X];
+    if (w->kind != SPAN_WEIGHTED)
+        return NULL;
     const float *weights = w->weights ? w->weights : launch->scratch;
+    return weights + tap * w->channels + input->channel;
+}
+
+static int64_t find_taps(const lyre_launch *launch, const slice *input, int64_t row, int64_t x,
+                         span_tap *taps)
+{
+    const window_axis *axis = &input->geometry->axes[AXIS_X];
+    int64_t size = axis->window.size;
     int64_t count = 0;
-    for (int64_t window_row = 0; window_row * axis->window.size < w->geometry.taps; window_row++) {
-        int64_t position;
-        if (!find_input_row(&w->geometry, row, window_row, &position))
-            continue;
-        for (int64_t i = 0; i < axis->window.size; i++) {
+    for (int64_t window_row = 0; window_row * size < input->geometry->taps; window_row++) {
+        const float *line = find_line(input, row, window_row);
+        for (int64_t i = 0; line && i < size; i++) {
             int64_t at = tap_coordinate(axis, x, i);
-            int64_t tap = w->kind == SPAN_WEIGHTED ? window_row * axis->window.size + i : 0;
             if (is_inside(axis, at))
-                taps[count++] =
-                    (span_tap){(float *)launch->inputs[0] + position + at * axis->stride,
-                               weights + tap * w->channels};
+                taps[count++] = (span_tap){line + at * axis->stride,
+                                           find_weights(launch, input, window_row * size + i)};
         }
     }
     return count;
@@ -69,21 +71,22 @@ static int64_t span_length(const window_axis *axis, int64_t x)
     return min64((axis->input - 1 - last_tap) / axis->window.stride + 1, axis->output - x);
 }
 
-static void slide_spans(const lyre_launch *launch, int64_t row, span_tap *taps)
+static void slide_spans(const lyre_launch *launch, const slice *input, int64_t row,
+                        const destination *to, span_tap *taps)
 {
     const window *w = launch->state;
-    const window_axis *axis = &w->geometry.axes[AXIS_X];
+    const window_axis *axis = &input->geometry->axes[AXIS_X];
     span s = {.kind = w->kind,
               .taps = taps,
-              .channels = w->channels,
+              .channels = input->channels,
               .step = axis->window.stride * axis->stride};
     for (int64_t x = 0; x < axis->output; x += s.pixels) {
         int64_t pixel = row * axis->output + x;
         s.pixels = span_length(axis, x);
-        s.tap_count = find_taps(launch, row, x, taps);
+        s.tap_count = find_taps(launch, input, row, x, taps);
         bool padded = w->kind == SPAN_MEAN && launch->node->attributes->pool.count_padding;
         s.divisor = (float)max64(padded ? count_padded_taps(&w->geometry, pixel) : s.tap_count, 1);
-        s.to = tail_destination(&w->tail, launch, &(block){.row = pixel});
+        s.to = destination_at(*to, x, 0);
         w->tail.simd->slide(&s);
     }
 }
@@ -93,46 +96,69 @@ static int64_t padded_width(const window_axis *axis)
     return (axis->output - 1) * axis->window.stride + axis->window.size;
 }
 
-static void slide_stencil(const lyre_launch *launch, int64_t row, const float **pointers)
+static void point_at_pixels(const window_axis *axis, const float *line, const float *zeros,
+                            const float **pixels)
+{
+    int64_t width = padded_width(axis);
+    int64_t first = min64(axis->window.pad_before, width);
+    int64_t end = min64(first + axis->input, width);
+    for (int64_t x = 0; x < first; x++)
+        pixels[x] = zeros;
+#pragma GCC unroll 4
+    for (int64_t x = first; x < end; x++)
+        pixels[x] = line + (x - first) * axis->stride;
+    for (int64_t x = end; x < width; x++)
+        pixels[x] = zeros;
+}
+
+static void slide_stencil(const lyre_launch *launch, const slice *input, int64_t row,
+                          const destination *to, const float **pointers)
 {
     const window *w = launch->state;
-    window_axis axis = w->geometry.axes[AXIS_X];
+    window_axis axis = input->geometry->axes[AXIS_X];
     int64_t window_rows = w->geometry.taps / axis.window.size;
-    const float *weights = w->weights ? w->weights : launch->scratch;
     const float **pixel = pointers + window_rows;
     stencil s = {.size = axis.window.size,
                  .stride = axis.window.stride,
                  .pixels = pixel,
                  .weights = pointers,
                  .pitch = padded_width(&axis),
+                 .tap_stride = w->channels,
                  .count = axis.output,
-                 .channels = w->channels,
-                 .to = tail_destination(&w->tail, launch, &(block){.row = row * axis.output})};
+                 .channels = input->channels,
+                 .to = *to};
     for (int64_t window_row = 0; window_row < window_rows; window_row++) {
-        int64_t position;
-        if (!find_input_row(&w->geometry, row, window_row, &position))
+        const float *line = find_line(input, row, window_row);
+        if (!line)
             continue;
-        pointers[s.rows++] = weights + window_row * s.size * s.channels;
-        const float *line = (const float *)launch->inputs[0] + position;
-        for (int64_t x = -axis.window.pad_before; x < s.pitch - axis.window.pad_before; x++)
-            *pixel++ = is_inside(&axis, x) ? line + x * axis.stride : w->zeros;
+        pointers[s.rows++] = find_weights(launch, input, window_row * s.size);
+        point_at_pixels(&axis, line, w->zeros, pixel);
+        pixel += s.pitch;
     }
     w->tail.simd->apply_stencil(&s);
+}
+
+void window_slide(const lyre_launch *launch, const slice *input, int64_t row, void *scratch)
+{
+    const window *w = launch->state;
+    int64_t width = w->geometry.axes[AXIS_X].output;
+    block line = {
+        .row = row * width, .column = input->channel, .rows = width, .columns = input->channels};
+    destination to = tail_destination(&w->tail, launch, &line);
+    if (w->zeros && input->channels >= w->tail.simd->lanes)
+        slide_stencil(launch, input, row, &to, (const float **)scratch);
+    else
+        slide_spans(launch, input, row, &to, scratch);
+    tail_finish(&w->tail, launch, &line, &to);
 }
 
 static void slide_rows(const lyre_launch *launch, int64_t first, int64_t end, int thread)
 {
     const window *w = launch->state;
-    int64_t width = w->geometry.axes[AXIS_X].output;
-    void *scratch = (char *)launch->scratch + w->weight_bytes + thread * w->share;
-    for (int64_t row = first; row < end; row++) {
-        if (w->zeros)
-            slide_stencil(launch, row, (const float **)scratch);
-        else
-            slide_spans(launch, row, scratch);
-        tail_finish(&w->tail, launch,
-                    &(block){.row = row * width, .rows = width, .columns = w->channels});
-    }
+    slice whole = {.data = launch->inputs[0], .geometry = &w->geometry, .channels = w->channels};
+    for (int64_t row = first; row < end; row++)
+        window_slide(launch, &whole, row,
+                     (char *)launch->scratch + w->weight_bytes + thread * w->share);
 }
 
 static lyre_status run(const lyre_launch *launch, lyre_error *error)
@@ -176,8 +202,8 @@ static lyre_status prepare_stencil(window *w, lyre_compiler *compiler, lyre_erro
     if (!is_common || x.dilation != 1 || axis->output < LEAST_STENCIL_PIXELS ||
         w->channels < simd_of(compiler)->lanes)
         return LYRE_OK;
-    w->share = scratch_share(w->geometry.taps / x.size * (1 + padded_width(axis)) *
-                             (int64_t)sizeof(float *));
+    int64_t pointers = w->geometry.taps / x.size * (1 + padded_width(axis));
+    w->share = scratch_share(max64(pointers * (int64_t)sizeof(float *), (int64_t)w->share));
     w->zeros = compiler->allocate(compiler, w->channels * sizeof(float), error);
     return w->zeros ? LYRE_OK : LYRE_ERROR_MEMORY;
 }

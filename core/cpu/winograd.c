@@ -124,8 +124,10 @@ static void collect(const lyre_launch *launch, const float *products, corner at,
                         .image_width = width,
                         .to = tail_destination(&w->tail, launch, &line)};
     w->tail.simd->collect_tile(w->side, &tile);
-    for (int64_t y = 0; y < tile.height; y++, line.row += width)
-        tail_finish(&w->tail, launch, &line);
+    for (int64_t y = 0; y < tile.height; y++, line.row += width) {
+        destination to = destination_at(tile.to, y * width, 0);
+        tail_finish(&w->tail, launch, &line, &to);
+    }
 }
 
 static void convolve_band(const void *context, int64_t task, int thread)

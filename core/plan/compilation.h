@@ -68,6 +68,9 @@ void release_holdings(plan *plan, store *store);
 /* ---- describe.c ----------------------------------------------------------------------------- */
 
 lyre_step_info describe_node(compilation *c, const node *n);
+/* `n` is the first of the two. */
+lyre_step_info describe_pair(compilation *c, const node *n, const lyre_step_info *first,
+                             const lyre_step_info *second);
 lyre_step_info describe_copy(compilation *c, const node *n, const step *copy);
 
 /* A copy that lives as long as the plan. */

@@ -60,6 +60,17 @@ lyre_step_info describe_node(compilation *c, const node *n)
     return info;
 }
 
+lyre_step_info describe_pair(compilation *c, const node *n, const lyre_step_info *first,
+                             const lyre_step_info *second)
+{
+    lyre_step_info info = *second;
+    info.op = join(c, (const char *[]){first->op, second->op}, 2, '+');
+    info.kernel = join(c, (const char *[]){first->kernel, second->kernel}, 2, '+');
+    info.flops += first->flops;
+    info.bytes += first->bytes - 2 * count_bytes(&n->output);
+    return info;
+}
+
 lyre_step_info describe_copy(compilation *c, const node *n, const step *copy)
 {
     return (lyre_step_info){.op = copy->direction == LYRE_TO_DEVICE ? "upload" : "download",

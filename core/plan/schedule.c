@@ -1,7 +1,9 @@
 /* From placed nodes to steps. A buffer may have a region on each side, host and device; a step that
  * needs it where it is out of date is preceded by a copy. */
 #include "base/error.h"
+#include "cpu/cpu.h"
 #include "graph/constant.h"
+#include "passes/match.h"
 #include "plan/compilation.h"
 
 /* Both by lyre_memory. */
@@ -148,6 +150,29 @@ static void prepare_kernel(compilation *c, const node *n, const placement *place
     step->result_id = placement->result_id;
 }
 
+/* Of the inputs from `first` on that the kernel just prepared reads. */
+static void address_inputs(scheduler *s, const node *n, int first, address *addresses)
+{
+    for (int i = first; i < n->input_count; i++) {
+        if (!n->inputs[i].buffer || s->c->derived >> i & 1)
+            continue;
+        addresses[i] = address_of(s, &n->inputs[i], s->c->placement->device);
+        n->inputs[i].buffer->readers--;
+    }
+}
+
+static void finish_step(scheduler *s, const node *n, step *step)
+{
+    lyre_memory side = device_memory(step->device);
+    step->output = address_of(s, &n->output, step->device);
+    if (step->kernel.scratch_bytes)
+        step->scratch.region = arena_region(s, side, step->kernel.scratch_bytes);
+    n->output.buffer->residence->current[side] = true;
+    n->output.buffer->residence->current[!side] = false;
+    s->c->plan->step_count++;
+    constants_return(&s->c->graph);
+}
+
 static void schedule_node(scheduler *s, const node *n, const placement *placement)
 {
     compilation *c = s->c;
@@ -159,22 +184,57 @@ static void schedule_node(scheduler *s, const node *n, const placement *placemen
     bring(s, n, n->output.buffer, side); /* other nodes may have written parts of it */
     try_in_place(s, n, side);
 
-    step *step = &s->c->plan->steps[current_step(s)];
+    step *step = &c->plan->steps[current_step(s)];
     prepare_kernel(c, n, placement, step);
     step->inputs = PLAN_NEW(c, address, n->input_count);
-    for (int i = 0; i < n->input_count; i++) {
-        if (!n->inputs[i].buffer || c->derived >> i & 1)
-            continue;
-        step->inputs[i] = address_of(s, &n->inputs[i], placement->device);
-        n->inputs[i].buffer->readers--;
-    }
-    step->output = address_of(s, &n->output, placement->device);
-    if (step->kernel.scratch_bytes)
-        step->scratch.region = arena_region(s, side, step->kernel.scratch_bytes);
-    n->output.buffer->residence->current[side] = true;
-    n->output.buffer->residence->current[!side] = false;
-    c->plan->step_count++;
-    constants_return(&c->graph);
+    address_inputs(s, n, 0, step->inputs);
+    finish_step(s, n, step);
+}
+
+static bool pairs_with_next(compilation *c, const node *n, const placement *placements)
+{
+    const target *target = &c->plan->request.target;
+    const node *next = n->next;
+    if (n->op != LYRE_OP_CONV || target->unfused || target->device->backend != &cpu_backend ||
+        !next || !next->input_count || sole_producer_of(next->inputs) != n ||
+        !view_equal(next->inputs, &n->output))
+        return false;
+    for (int i = 0; i < 2; i++)
+        if (placements[n->position + i].provider != *cpu_backend.providers)
+            return false;
+    lyre_node first = node_public(n);
+    lyre_node second = node_public(next);
+    c->public.device = target->device->handle;
+    return cpu_can_pair(&c->public, &first, &second);
+}
+
+/* One step for `n` and the next node, with no region for the buffer between them. */
+static void schedule_pair(scheduler *s, const node *n, const placement *placements)
+{
+    compilation *c = s->c;
+    job_check_tensor_bytes(&c->job, n->output.buffer->bytes, n->origin);
+    job_check_tensor_bytes(&c->job, n->next->output.buffer->bytes, n->next->origin);
+    int input_count = n->input_count + n->next->input_count;
+    address *inputs = PLAN_NEW(c, address, input_count);
+    step *halves = PLAN_NEW(c, step, 2);
+    prepare_kernel(c, n, &placements[0], &halves[0]);
+    address_inputs(s, n, 0, inputs);
+    prepare_kernel(c, n->next, &placements[1], &halves[1]);
+    address_inputs(s, n->next, 1, inputs + n->input_count);
+
+    step *step = &c->plan->steps[current_step(s)];
+    *step = halves[1];
+    step->node = (lyre_node){
+        .op = n->op, .input_count = input_count, .output_count = 1, .outputs = step->node.outputs};
+    step->inputs = inputs;
+    job_check(&c->job,
+              cpu_pair(&c->public,
+                       &(lyre_launch){.node = &halves[0].node, .state = halves[0].kernel.state},
+                       &(lyre_launch){.node = &halves[1].node, .state = halves[1].kernel.state},
+                       &step->kernel, c->job.error));
+    step->info = describe_pair(c, n, &halves[0].info, &halves[1].info);
+    step->info.workspace_bytes = step->kernel.scratch_bytes;
+    finish_step(s, n->next, step);
 }
 
 /* All at the start, so that copies do not break up the run of kernels. */
@@ -201,8 +261,14 @@ void schedule_steps(compilation *c, const placement *placements)
         .c = c,
         .arena_regions = {NEW(&c->job, region *, operands), NEW(&c->job, region *, operands)}};
     upload_inputs(&s, placements);
-    for (const node *n = c->graph.first; n; n = n->next)
-        schedule_node(&s, n, &placements[n->position]);
+    for (const node *n = c->graph.first; n; n = n->next) {
+        if (pairs_with_next(c, n, placements)) {
+            schedule_pair(&s, n, &placements[n->position]);
+            n = n->next;
+        } else {
+            schedule_node(&s, n, &placements[n->position]);
+        }
+    }
     for (const node *n = c->graph.first; n; n = n->next)
         if (n->output.buffer->kind == BUFFER_OUTPUT)
             bring(&s, n, n->output.buffer, port_memory(&s, n->output.buffer));

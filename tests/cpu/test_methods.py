@@ -82,3 +82,27 @@ def test_hard_swish_and_what_resembles_it(tmp_path, tail):
         {{ p = MatMul(x, w) {tail} }}""",
     )
     assert len(steps) == 1
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("window", "kernel"),
+    [
+        ("Conv<pads=[1,1,1,1], group=200>(r, wd)", "gemm+stencil"),
+        (
+            "Conv<pads=[2,0,1,2], dilations=[2,2], strides=[3,1], group=200>(r, wd)",
+            "gemm+depthwise",
+        ),
+        ("MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(r)", "gemm+max"),
+        ("AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(r)", "gemm+mean"),
+    ],
+)
+def test_a_window_joins_its_convolution_and_changes_no_bit(tmp_path, window, kernel, threads):
+    model, inputs = parse(f"""(float[2,8,37,29] x, float[200,8,1,1] w, float[200,1,3,3] wd)
+        => (float[] y) {{ c = Conv(x, w) r = Relu(c) y = {window} }}""")
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path)
+    assert kernels(path, "--threads", threads) == [kernel]
+    found = run_file(path, inputs, "--backend", "cpu", "--threads", threads)
+    assert_same(found, oracle(model, inputs), 1e-5)
+    assert_same(found, run_file(path, inputs, "--backend", "cpu", "--unfused"), 0)

@@ -307,6 +307,12 @@ static value make_conv(maker *m)
     return convolution(m, groups, channels, length(m, 70 / groups));
 }
 
+static value constant_weights(maker *m, const int64_t *sizes)
+{
+    return build_reshape(
+        m->g, build_slice(m->g, m->constant_pool, 0, 1, shape_elements(4, sizes), 1), 4, sizes);
+}
+
 /* The square windows of real networks, with constant weights, which have kernels of their own. */
 static value usual_convolution(maker *m, int64_t groups, int64_t channels, int64_t filters,
                                lyre_window window)
@@ -320,10 +326,37 @@ static value usual_convolution(maker *m, int64_t groups, int64_t channels, int64
     }
     value x = random_operand(m, 4, shape, false);
     int64_t sizes[] = {groups * filters, window.size, window.size, channels};
-    value w = build_reshape(
-        m->g, build_slice(m->g, m->constant_pool, 0, 1, shape_elements(4, sizes), 1), 4, sizes);
     value bias = chance(m, 2) ? random_operand(m, 1, sizes, true) : NULL;
-    return with_tail(m, build_conv(m->g, x, w, bias, windows, groups));
+    return with_tail(m, build_conv(m->g, x, constant_weights(m, sizes), bias, windows, groups));
+}
+
+/* A convolution that a depthwise one or a pooling reads. */
+static value make_pair(maker *m)
+{
+    int64_t channels = between(m, 20, 90);
+    int64_t side = chance(m, 4) ? 3 : 1;
+    int64_t sizes[] = {channels, side, side, between(m, 1, 4)};
+    int64_t shape[] = {between(m, 1, 3), between(m, 14, 22), between(m, 14, 22), sizes[3]};
+    lyre_window windows[LYRE_MAX_SPATIAL] = {{side, 1, 1, side / 2, 0}, {side, 1, 1, 0, side / 2}};
+    value x = random_operand(m, 4, shape, false);
+    x = build_conv(m->g, x, constant_weights(m, sizes), random_operand(m, 1, sizes, true), windows,
+                   1);
+    x = chance(m, 2) ? build_with(m->g, LYRE_MAP_MAX, x, 0) : build_unary(m->g, LYRE_MAP_SILU, x);
+
+    for (int axis = 0; axis < 2; axis++) {
+        lyre_window *w = &windows[axis];
+        w->size = sizes[axis + 1] = is_regular(m) ? 3 : between(m, 1, 5);
+        w->stride = between(m, 1, is_regular(m) ? 2 : 4);
+        w->dilation = chance(m, 6) ? 2 : 1;
+        w->pad_before = between(m, 0, w->size - 1);
+        w->pad_after = between(m, 0, w->size - 1);
+    }
+    if (chance(m, 3))
+        return build_pool(m->g, x, windows,
+                          (pooling){.kind = chance(m, 2) ? LYRE_REDUCE_MAX : LYRE_REDUCE_MEAN,
+                                    .round_up = m->rng.seed % 2});
+    sizes[3] = 1;
+    return with_tail(m, build_conv(m->g, x, constant_weights(m, sizes), NULL, windows, channels));
 }
 
 static value make_winograd(maker *m)
@@ -540,6 +573,7 @@ const family families[] = {{"", make_map},
                            {"conv", make_winograd},
                            {"conv", make_stencil},
                            {"pool", make_pool},
+                           {"conv", make_pair},
                            {"conv", make_transposed},
                            {"interpolate", make_interpolate},
                            {"scatter", make_scatter},

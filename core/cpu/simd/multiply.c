@@ -2,7 +2,7 @@
  *
  * Every instruction here counts, and not only the FMAs: on a core that is shared with another
  * hardware thread, as most rented ones are, issuing them is what takes the time. */
-#include "cpu/simd/vector.h"
+#include "cpu/simd/tile.h"
 
 enum {
     TURN_DEPTH = 16 / TILE_VECTORS, /* the steps in one turn of the loop */
@@ -11,8 +11,6 @@ enum {
     TURN_LINES = TURN_DEPTH * PANEL_WIDTH * sizeof(float) / CACHE_LINE, /* of a panel */
     ROW_VECTORS = 8 /* the sums that keep the FMA units busy */
 };
-
-typedef vec tile[TILE_ROWS][TILE_VECTORS];
 
 /* What moves down a strip, from one tile to the next. */
 typedef struct descent {
@@ -23,61 +21,6 @@ typedef struct descent {
     const char *ahead;
     int64_t ahead_step;
 } descent;
-
-/* Keeps the compiler from deriving a value from others, for which it has too few registers. */
-#define OPAQUE(variable) __asm__("" : "+r"(variable))
-
-INLINE void start_sums(tile sums, const float *bias, int rows, int vectors)
-{
-    UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i / vectors][i % vectors] = load(bias + (int64_t)(i % vectors) * LANES);
-}
-
-INLINE void add_addend(tile sums, destination *to, int rows, int vectors)
-{
-    const float *row = to->addend;
-    UNROLL
-    for (int r = 0; r < rows; r++, row += to->addend_stride) {
-        OPAQUE(row);
-        UNROLL
-        for (int64_t v = 0; v < vectors; v++)
-            sums[r][v] += load(row + v * LANES);
-    }
-    to->addend = row;
-}
-
-INLINE void bound_sums(tile sums, float low, float high, int rows, int vectors)
-{
-    /* Comparisons take the FMA units' turns, so a bound that is not there is skipped. */
-    if (low != -INFINITY) {
-        UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i / vectors][i % vectors] = at_least(splat(low), sums[i / vectors][i % vectors]);
-    }
-    if (high != INFINITY) {
-        UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i / vectors][i % vectors] = at_most(splat(high), sums[i / vectors][i % vectors]);
-    }
-}
-
-INLINE void deliver_sums(tile sums, destination *to, int rows, int vectors)
-{
-    if (to->addend)
-        add_addend(sums, to, rows, vectors);
-    bound_sums(sums, to->low, to->high, rows, vectors);
-    float *row = to->y;
-    int64_t stride = to->stride;
-    UNROLL
-    for (int r = 0; r < rows; r++, row += stride) {
-        OPAQUE(row);
-        UNROLL
-        for (int64_t v = 0; v < vectors; v++)
-            store(row + v * LANES, sums[r][v]);
-    }
-    to->y = row;
-}
 
 /* The rows are too far apart for the processor to foresee. */
 INLINE void prefetch_rows(const float *row, int64_t stride, int rows, int vectors)
@@ -90,8 +33,8 @@ INLINE void prefetch_rows(const float *row, int64_t stride, int rows, int vector
     }
 }
 
-INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const float *b, int rows,
-                              int vectors)
+INLINE void add_outer_product(vec sums[][TILE_VECTORS], const float *const *a, int64_t k,
+                              const float *b, int rows, int vectors)
 {
     vec columns[TILE_VECTORS];
     UNROLL
@@ -107,8 +50,9 @@ INLINE void add_outer_product(tile sums, const float *const *a, int64_t k, const
 }
 
 /* Takes in one segment of each row, and returns where the next one's part of the panel starts. */
-INLINE const float *add_segment(tile sums, const strip *s, const float *const *pointers,
-                                const float *b, descent *d, int rows, int vectors, int prefetches)
+INLINE const float *add_segment(vec sums[][TILE_VECTORS], const strip *s,
+                                const float *const *pointers, const float *b, descent *d, int rows,
+                                int vectors, int prefetches)
 {
     const float *a[TILE_ROWS];
     UNROLL
@@ -145,7 +89,7 @@ INLINE void multiply_tiles(const strip *s, descent *d, int count, int rows, int 
             prefetch_rows(d->to.y, d->to.stride, rows, vectors);
             prefetch_rows(d->to.addend, d->to.addend_stride, rows, vectors);
         }
-        tile sums;
+        vec sums[TILE_ROWS][TILE_VECTORS];
         start_sums(sums, d->to.bias, rows, vectors);
         const float *const *pointers = d->pointers;
         const float *b = s->panel;

@@ -66,7 +66,7 @@ INLINE vec choose(mask where, vec yes, vec no)
 
 INLINE mask is_nan(vec x)
 {
-    return ((mask)x & INT32_MAX) > (mask)splat(INFINITY);
+    return x != x; // NOLINT(misc-redundant-expression)
 }
 
 INLINE vec magnitude(vec x)
@@ -79,15 +79,15 @@ INLINE vec with_sign_of(vec positive, vec x)
     return (vec)((mask)positive | ((mask)x & INT32_MIN));
 }
 
-/* NaN if either is. */
+/* NaN if either is, as a lane of all ones is. */
 INLINE vec least(vec a, vec b)
 {
-    return choose(is_nan(a), a, at_most(a, b));
+    return (vec)(is_nan(a) | (mask)at_most(a, b));
 }
 
 INLINE vec greatest(vec a, vec b)
 {
-    return choose(is_nan(a), a, at_least(a, b));
+    return (vec)(is_nan(a) | (mask)at_least(a, b));
 }
 
 /* Finishes the `count` sums that start at a place in a destination. The bias is in them already. */
