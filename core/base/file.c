@@ -15,8 +15,11 @@
 
 lyre_status file_open(file *file, const char *path, lyre_error *error)
 {
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return file_adopt(file, path, open(path, FILE_OPEN_FLAGS), error);
+}
+
+lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error *error)
+{
     if (descriptor < 0)
         return fail(error, LYRE_ERROR_IO, "cannot open '%s': %m", path);
 
@@ -50,7 +53,8 @@ lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, l
 
 void file_close(file *file)
 {
-    close(file->descriptor);
+    if (file->descriptor >= 0)
+        close(file->descriptor);
     file->descriptor = -1;
 }
 
@@ -58,7 +62,7 @@ const char *file_text(job *job, const char *path, size_t *length)
 {
     char text[64 << 10];
     size_t used = 0;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = open(path, FILE_OPEN_FLAGS);
     if (descriptor >= 0) {
         for (ssize_t got; (got = read(descriptor, text + used, sizeof text - used)) > 0;)
             used += got;

@@ -13,9 +13,16 @@ typedef struct file {
 /* Opens a regular file. */
 lyre_status file_open(file *file, const char *path, lyre_error *error);
 
+/* Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused. */
+#define FILE_OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+
+/* The same, given what `open` has just returned for those flags. */
+lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error *error);
+
 /* Reads exactly `bytes`. Any number of threads may read one file. */
 lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, lyre_error *error);
 
+/* May be called more than once. */
 void file_close(file *file);
 
 /* The first 64 KiB of any file, those of /proc included, terminated; "" if it cannot be read. */

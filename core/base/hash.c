@@ -1,7 +1,9 @@
 /* Hashing a run of bytes. */
 #include "base/hash.h"
 
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/random.h>
 
 enum {
     LANES = 4 /* independent chains, to hide the multiplier's latency on large weights */
@@ -40,4 +42,16 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
     for (word = 0; size; size--)
         word = word << 8 | (uint8_t)*next++;
     return hash_word(hash, word);
+}
+
+uint64_t hash_secret(void)
+{
+    static _Atomic uint64_t secret;
+    uint64_t known = secret;
+    if (known)
+        return known;
+    uint64_t drawn;
+    if (getrandom(&drawn, sizeof drawn, GRND_NONBLOCK) != sizeof drawn)
+        drawn = hash_word(0, (uintptr_t)&drawn); /* the stack lies at a random address */
+    return atomic_compare_exchange_strong(&secret, &known, drawn | 1) ? drawn | 1 : known;
 }

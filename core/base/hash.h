@@ -15,4 +15,8 @@ static inline uint64_t hash_word(uint64_t hash, uint64_t word)
 
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
 
+/* A hash to start from that differs in each process, for what a file could otherwise make collide.
+ */
+uint64_t hash_secret(void);
+
 #endif

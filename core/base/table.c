@@ -12,7 +12,7 @@ struct table_entry {
 
 static struct table_entry *probe(const table *table, const char *key)
 {
-    for (size_t at = hash_bytes(0, key, strlen(key));; at++) {
+    for (size_t at = hash_bytes(hash_secret(), key, strlen(key));; at++) {
         struct table_entry *entry = &table->entries[at & (table->capacity - 1)];
         if (!entry->key || strcmp(entry->key, key) == 0)
             return entry;

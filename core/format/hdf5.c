@@ -235,15 +235,19 @@ void hdf5_read(job *job, const void *image, size_t size, hdf5_array *arrays, siz
 
     reading r = {.image = image, .size = size, .arrays = arrays, .count = count};
     r.used = sizeof(hdf5_report) + count * sizeof(finding);
-    r.room = results->bytes = r.used + wanted;
+    r.room = r.used + wanted;
+    job_check(job, limits_claim(job->arena->limits, r.room, job->error));
+    *results = (hdf5_results){.bytes = r.room, .limits = job->arena->limits};
     r.report = results->report = shared_allocate(r.room);
     if (!r.report)
         job_fail_memory(job, r.room);
 
+    /* What libhdf5 may use for itself. */
+    int64_t allowance = clamp64(job_limit(job, LIMIT_TOTAL_BYTES), 64 << 20, 1 << 30);
     isolation child = {.work = run_child,
                        .context = &r,
                        .seconds = 20 + (unsigned)(wanted >> 22),
-                       .bytes = ((size_t)1 << 30) + 2 * wanted};
+                       .bytes = allowance + 2 * wanted};
     job_check(job, isolate(&child, job->error));
     const lyre_error *problem = &r.report->error;
     if (!r.report->finished)
@@ -257,5 +261,6 @@ void hdf5_read(job *job, const void *image, size_t size, hdf5_array *arrays, siz
 void hdf5_free(hdf5_results *results)
 {
     shared_free(results->report, results->bytes);
+    limits_release(results->limits, results->bytes);
     *results = (hdf5_results){0};
 }

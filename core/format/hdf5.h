@@ -21,7 +21,8 @@ typedef struct hdf5_array {
 /* Holds the data that was converted. A zeroed one is empty. */
 typedef struct hdf5_results {
     struct hdf5_report *report;
-    size_t bytes;
+    size_t bytes; /* which count against the limits */
+    limits *limits;
 } hdf5_results;
 
 /* Looks for each of the arrays. `results` must be freed even if the job fails. */

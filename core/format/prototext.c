@@ -5,8 +5,6 @@
 #include <string.h>
 
 enum {
-    DEEPEST_BLOCK = 64,
-    MOST_FIELDS = 1 << 26, /* which take 4 GB */
     END = -1
 };
 
@@ -15,7 +13,6 @@ typedef struct parser {
     const char *source;
     const uint8_t *at, *end;
     unsigned line;
-    int field_count;
 } parser;
 
 /* ---- Characters. Those of ctype.h would follow the host program's locale. ------------------- */
@@ -203,9 +200,6 @@ static text_field *take_value(parser *p, const char *name, bool after_colon, int
     int c = peek(p);
     text_field *field = NEW(p->job, text_field, 1);
     *field = (text_field){.name = name, .source = p->source, .line = p->line};
-    if (++p->field_count > MOST_FIELDS)
-        job_fail(p->job, LYRE_ERROR_LIMIT, "expected at most %d fields in a text, found more",
-                 MOST_FIELDS);
     if (accept(p, '{') || accept(p, '<')) {
         take_fields(p, field, c == '{' ? '}' : '>', depth + 1);
         return field;
@@ -225,8 +219,9 @@ static text_field *append(text_field *block, text_field *last, text_field *added
 
 static void take_fields(parser *p, text_field *block, int closer, int depth)
 {
-    if (depth > DEEPEST_BLOCK)
-        text_fail(p->job, block, "expected blocks nested at most %d deep", DEEPEST_BLOCK);
+    if (depth > job_limit(p->job, LIMIT_NESTING))
+        job_fail_limit(p->job, LIMIT_NESTING, "the blocks of a text are nested %d deep at line %u",
+                       depth, block->line);
     text_field *last = NULL;
     while (peek(p) != closer) {
         if (current(p) == END)

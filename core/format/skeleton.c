@@ -8,27 +8,23 @@ enum {
     READ_AHEAD = 4096
 };
 
-typedef struct skeleton {
-    const file *file;
-    uint8_t *image;
-    size_t done; /* everything before this was read or skipped */
-    lyre_error *error;
-} skeleton;
-
-static lyre_status read_up_to(skeleton *skeleton, size_t end)
+static void read_up_to(job *job, skeleton *skeleton, size_t end)
 {
     size_t start = skeleton->done;
     if (end <= start)
-        return LYRE_OK;
+        return;
     skeleton->done = min64((int64_t)end + READ_AHEAD, (int64_t)skeleton->file->size);
-    return file_read(skeleton->file, start, skeleton->image + start, skeleton->done - start,
-                     skeleton->error);
+    size_t bytes = skeleton->done - start;
+    job_check(job, limits_claim(skeleton->limits, bytes, job->error));
+    skeleton->claimed += bytes;
+    job_check(job, file_read(skeleton->file, start, skeleton->image + start, bytes, job->error));
 }
 
-static lyre_status walk(skeleton *skeleton, const uint8_t *at, const uint8_t *end, const int *path)
+static void walk(job *job, skeleton *skeleton, const uint8_t *at, const uint8_t *end,
+                 const int *path)
 {
     while (at < end) {
-        TRY(read_up_to(skeleton, at - skeleton->image + LONGEST_HEADER));
+        read_up_to(job, skeleton, at - skeleton->image + LONGEST_HEADER);
         uint64_t tag;
         uint64_t size;
         if (!pb_decode_varint(&at, end, &tag) || !pb_decode_varint(&at, end, &size))
@@ -40,18 +36,27 @@ static lyre_status walk(skeleton *skeleton, const uint8_t *at, const uint8_t *en
 
         if (tag >> 3 == (uint64_t)*path && size >= BULK_BYTES) {
             if (path[1])
-                TRY(walk(skeleton, at, at + size, path + 1));
+                walk(job, skeleton, at, at + size, path + 1);
             else
                 skeleton->done = at + size - skeleton->image;
         }
         at += size;
     }
-    return LYRE_OK;
 }
 
-lyre_status skeleton_read(const file *file, const int *path, void *image, lyre_error *error)
+void skeleton_read(job *job, const file *file, const int *path, skeleton *skeleton)
 {
-    skeleton skeleton = {.file = file, .image = image, .error = error};
-    TRY(walk(&skeleton, skeleton.image, skeleton.image + file->size, path));
-    return read_up_to(&skeleton, file->size);
+    *skeleton = (struct skeleton){
+        .image = block_allocate_sparse(file->size), .file = file, .limits = job->arena->limits};
+    if (!skeleton->image)
+        job_fail_memory(job, file->size);
+    walk(job, skeleton, skeleton->image, skeleton->image + file->size, path);
+    read_up_to(job, skeleton, file->size);
+}
+
+void skeleton_free(skeleton *skeleton)
+{
+    if (skeleton->image)
+        block_free(skeleton->image, skeleton->file->size);
+    limits_release(skeleton->limits, skeleton->claimed);
 }

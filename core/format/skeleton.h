@@ -8,9 +8,21 @@
 /* The size from which a field counts as bulk. */
 #define BULK_BYTES ((size_t)16 << 10)
 
-/* Reads `file` into `image`, which has room for all of it, but may leave holes for the content of
+/* A zeroed one is empty. */
+typedef struct skeleton {
+    uint8_t *image; /* as long as the file */
+    const file *file;
+    limits *limits;
+    size_t claimed; /* the bytes that are not holes */
+    size_t done;    /* everything before this was read or skipped */
+} skeleton;
+
+/* Reads `file`, but may leave holes for the content of
  * large fields at `path`: field numbers from the outermost message inward, ended by 0. Malformed
- * data is read as it is, for the parser to complain of. */
-lyre_status skeleton_read(const file *file, const int *path, void *image, lyre_error *error);
+ * data is read as it is, for the parser to complain of. `skeleton` must be freed even if the job
+ * fails. */
+void skeleton_read(job *job, const file *file, const int *path, skeleton *skeleton);
+
+void skeleton_free(skeleton *skeleton);
 
 #endif

@@ -24,7 +24,7 @@ void constant_define(const view *v, const void *data)
     v->buffer->kind = BUFFER_CONSTANT;
     v->buffer->producer = NULL;
     v->buffer->data = data;
-    v->buffer->recipe = hash_bytes(0, data, v->buffer->bytes);
+    v->buffer->recipe = hash_bytes(hash_secret(), data, v->buffer->bytes);
 }
 
 void constant_define_weight(const view *v, weight *weight)
@@ -50,7 +50,8 @@ uint64_t constant_recipe(const view *v)
 
 static uint64_t node_recipe(const node *n)
 {
-    uint64_t hash = hash_bytes(hash_word(n->op, n->axis), &n->attributes, sizeof n->attributes);
+    uint64_t hash =
+        hash_bytes(hash_word(hash_secret() + n->op, n->axis), &n->attributes, sizeof n->attributes);
     for (const lyre_instruction *at = n->program.code;
          at && at < n->program.code + n->program.length; at++)
         hash = hash_word(hash, at->op); /* a folded map is one operation, so this says it all */

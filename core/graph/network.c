@@ -5,30 +5,40 @@
 
 #include <string.h>
 
-struct open_file {
-    struct open_file *next;
-    file file;
+enum {
+    KEPT_FILES = 128
 };
 
-const file *network_open(job *job, network *network, const char *path)
+const file *network_open(job *job, network *network, const char *path, const confines *confines)
 {
-    struct open_file **link = &network->files;
-    for (; *link; link = &(*link)->next)
-        if (strcmp((*link)->file.path, path) == 0)
-            return &(*link)->file;
+    path = job_string(job, path, strlen(path));
+    void **slot = table_slot(job, &network->files_by_path, path);
+    if (!*slot) {
+        file *added = COPY_IN(job, job->arena, (&(file){.path = path, .descriptor = -1}), 1);
+        *slot = APPEND(job, network->files, network->file_count) = added;
+    }
+    file *known = *slot;
+    if (known->descriptor >= 0)
+        return known;
+    if (confines)
+        confined_open(job, confines, known->path, known);
+    else
+        job_check(job, file_open(known, known->path, job->error));
+    return known;
+}
 
-    struct open_file *open = NEW(job, struct open_file, 1);
-    job_check(job, file_open(&open->file, job_string(job, path, strlen(path)), job->error));
-    *link = open;
-    return &open->file;
+bool network_keep_open(network *network, const file *file)
+{
+    for (size_t i = 0; i < network->file_count && i < KEPT_FILES; i++)
+        if (network->files[i] == file)
+            return true;
+    file_close((struct file *)file);
+    return false;
 }
 
 const char *network_path(const network *network, size_t index)
 {
-    const struct open_file *open = network->files;
-    for (; open && index; index--)
-        open = open->next;
-    return open ? open->file.path : NULL;
+    return index < network->file_count ? network->files[index]->path : NULL;
 }
 
 weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor, const char *name)
@@ -49,7 +59,7 @@ void network_free(network *network)
 {
     for (weight *weight = network->weights; weight; weight = weight->next)
         block_free(weight->tensor.data, weight->tensor.bytes);
-    for (struct open_file *open = network->files; open; open = open->next)
-        file_close(&open->file);
+    for (size_t i = 0; i < network->file_count; i++)
+        file_close(network->files[i]);
     arena_free(&network->arena);
 }

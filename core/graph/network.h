@@ -2,6 +2,8 @@
 #ifndef LYRE_GRAPH_NETWORK_H
 #define LYRE_GRAPH_NETWORK_H
 
+#include "base/confine.h"
+#include "base/table.h"
 #include "graph/graph.h"
 
 /* A zeroed network is empty and ready. */
@@ -14,8 +16,10 @@ typedef struct network {
     size_t executor_count, network_count; /* what else the file could have been asked to run */
     lyre_entry *executors, *networks;
     weight *weights;
-    stock stock; /* that their data is cut from, while loading */
-    struct open_file *files;
+    stock stock;  /* that their data is cut from, while loading */
+    file **files; /* in the order that they were opened */
+    size_t file_count;
+    table files_by_path;
 
     /* Builds the graph from `inputs`, and fills in `outputs`. */
     void (*lower)(const struct network *network, graph *g, const value *inputs, value *outputs);
@@ -24,8 +28,12 @@ typedef struct network {
 
 /* The job's arena must be the network's. */
 
-/* Opens each path once, and keeps it open as long as the network lives. */
-const file *network_open(job *job, network *network, const char *path);
+/* Opens each path once. `confines` is NULL for a path that the caller gave, and not the model. */
+const file *network_open(job *job, network *network, const char *path, const confines *confines);
+
+/* Whether the file that was just read stays open as long as the network lives. A model may have a
+ * file for each weight, and must not use up the program's descriptors, so this closes the rest. */
+bool network_keep_open(network *network, const file *file);
 
 /* A new weight of the tensor's type and shape, with its data still to be written. */
 weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor, const char *name);

@@ -100,7 +100,8 @@ static buffer *copy_buffer(copier *c, buffer *original)
                   .number = (*c->buffer_count)++,
                   .recipe = original->recipe,
                   .weight = original->weight,
-                  .depth = original->depth};
+                  .depth = original->depth,
+                  .varies = original->varies};
     if (b->kind == BUFFER_INPUT)
         b->port = c->leaving ? pack(c, original) : original->port;
     else if (original->data)
@@ -177,7 +178,7 @@ void stage_hand_over(graph *g, size_t position, size_t count, const value *value
     to->position = position;
     to->question = c.answer = pose(&c, s->question);
     c.question = s->question;
-    to->key = hash_value(position, to->question);
+    to->key = hash_value(hash_word(hash_secret(), position), to->question);
 
     named_value *kept = NULL;
     bool named = false;

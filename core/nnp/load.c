@@ -14,10 +14,10 @@ static void recognize(void *context)
     loading *loading = context;
     const nnp_request *request = loading->request;
     job *job = &loading->job;
-    loading->kind =
-        request->path
-            ? piece_kind_of_file(job, network_open(job, loading->pieces.network, request->path))
-            : piece_kind_of(NULL, request->bytes, request->size);
+    loading->kind = request->path
+                        ? piece_kind_of_file(
+                              job, network_open(job, loading->pieces.network, request->path, NULL))
+                        : piece_kind_of(NULL, request->bytes, request->size);
 }
 
 bool nnp_recognizes(network *network, const nnp_request *request)

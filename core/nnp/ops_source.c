@@ -6,13 +6,10 @@
 #include <math.h>
 #include <string.h>
 
-/* Keeps a damaged file from asking for a range of terabytes. */
-#define LONGEST_RANGE 0x1p28
-
 static value range(graph *g, double count, double start, double step)
 {
-    if (!(count <= LONGEST_RANGE))
-        job_fail(g->job, LYRE_ERROR_LIMIT, "expected a range of at most 2^28 numbers, found %g",
+    if (!(count <= (double)MAX_ELEMENTS))
+        job_fail(g->job, LYRE_ERROR_LIMIT, "expected at most 2^40 elements, found a range of %g",
                  count);
     return build_range(g, LYRE_F32, (int64_t)fmax(count, 0), (lyre_scalar){.real = start},
                        (lyre_scalar){.real = step});

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "format/foreign.h"
 
 #include <string.h>
@@ -58,9 +57,12 @@ static piece *add_piece(pieces *p, piece_kind kind, const char *name, size_t siz
 
 static void *make_room(pieces *p, piece *piece)
 {
-    piece->bytes = piece->block = block_allocate(piece->size);
-    if (!piece->block)
-        job_fail_memory(p->job, piece->size);
+    lyre_status status =
+        limits_take(&p->network->limits, NULL, piece->size, &piece->block, p->job->error);
+    if (status && piece->name)
+        error_prepend(p->job->error, "%s: ", piece->name);
+    job_check(p->job, status);
+    piece->bytes = piece->block;
     return piece->block;
 }
 
@@ -105,9 +107,9 @@ static void add_archive(pieces *p, const char *name, const file *file, const voi
     p->archive = NULL;
 }
 
-static void add_file(pieces *p, const char *path, bool first)
+static void add_file(pieces *p, const char *path, const confines *confines, bool first)
 {
-    const file *file = network_open(p->job, p->network, path);
+    const file *file = network_open(p->job, p->network, path, confines);
     const char *name = first ? NULL : file->path;
     piece_kind kind = piece_kind_of_file(p->job, file);
     if (!kind)
@@ -138,11 +140,11 @@ static void add_bytes(pieces *p, const void *bytes, size_t size)
 void pieces_gather(pieces *p, const nnp_request *request)
 {
     if (request->path)
-        add_file(p, request->path, true);
+        add_file(p, request->path, NULL, true);
     else
         add_bytes(p, request->bytes, request->size);
     for (const char *const *path = request->options->extra_files; path && *path; path++)
-        add_file(p, *path, false);
+        add_file(p, *path, NULL, false);
 
     for (const piece *piece = p->last; piece; piece = piece->previous)
         if (piece->kind == PIECE_TEXT)
@@ -195,7 +197,9 @@ void pieces_find_parameters(pieces *p, const nnp_request *request)
     found = found ? found : only_match(p->job, paths, "parameter.", "parameters.");
     if (found) {
         log_message(LYRE_LOG_NOTICE, "reading the parameters from '%s'", found);
-        add_file(p, found, false);
+        confines confines =
+            confines_of(p->scratch, folder, request->options->data_folder ? NULL : request->path);
+        add_file(p, found, &confines, false);
     }
 }
 
@@ -204,7 +208,7 @@ void pieces_free(pieces *p)
     zip_reader_close(p->archive);
     p->archive = NULL;
     for (; p->last; p->last = p->last->previous) {
-        block_free(p->last->block, p->last->size);
+        limits_give(&p->network->limits, NULL, p->last->block, p->last->size);
         hdf5_free(&p->last->converted);
     }
 }

@@ -7,9 +7,9 @@
 #include <string.h>
 
 enum {
-    DEEPEST_NEST = 8,
-    /* Variables, functions, operands and arguments; a name counts one for each 64 bytes. */
-    MOST_ITEMS = 1 << 21
+    /* A function is a node. Its variables, operands and arguments, and each 64 bytes of a name, are
+     * items, and a network may have this many of them for each node that it may have. */
+    ITEMS_PER_NODE = 16
 };
 
 typedef struct loop {
@@ -21,7 +21,8 @@ typedef struct loop {
 /* The loops that something is in, from the outermost. */
 typedef struct nnp_nest {
     int depth;
-    loop *loops[DEEPEST_NEST];
+    loop **loops;
+    int64_t passes; /* of all together */
 } nnp_nest;
 
 typedef struct unroller {
@@ -29,17 +30,20 @@ typedef struct unroller {
     nnp_outline *outline;
     nnp_model *model;
     table loops; /* by id */
-    size_t items;
+    int64_t nodes, items;
 } unroller;
+
+static _Noreturn void refuse_size(const unroller *u)
+{
+    job_fail_limit(u->job, LIMIT_NODES, "the network '%.200s' is too large with its loops unrolled",
+                   u->outline->entry->name);
+}
 
 static void spend(unroller *u, size_t items)
 {
-    u->items += items;
-    if (u->items > MOST_ITEMS)
-        job_fail(u->job, LYRE_ERROR_LIMIT,
-                 "expected at most %d variables, functions, operands and arguments in the network "
-                 "'%s' with its loops unrolled, found more",
-                 MOST_ITEMS, u->outline->entry->name);
+    u->items += (int64_t)items;
+    if (max64(u->nodes, u->items / ITEMS_PER_NODE) > job_limit(u->job, LIMIT_NODES))
+        refuse_size(u);
 }
 
 /* ---- Loops ---------------------------------------------------------------------------------- */
@@ -55,6 +59,11 @@ static void declare_loops(unroller *u)
         if (added->passes < 1)
             text_fail(u->job, block, "expected at least 1 pass of the loop '%s', found %" PRId64,
                       added->id, added->passes);
+        if (added->passes > job_limit(u->job, LIMIT_NODES))
+            refuse_size(u);
+        if (added->passes > job_limit(u->job, LIMIT_LOOP_TRIPS))
+            job_fail_limit(u->job, LIMIT_LOOP_TRIPS, "the loop '%.200s' makes %" PRId64 " turns",
+                           added->id, added->passes);
         *table_slot(u->job, &u->loops, added->id) = added;
     }
 }
@@ -70,13 +79,18 @@ static loop *find_loop(unroller *u, const text_field *id)
 /* Reads the tags of a variable or function, and starts the first pass of each of its loops. */
 static nnp_nest enter_nest(unroller *u, const text_field *block)
 {
-    nnp_nest nest = {0};
+    size_t depth = text_count(block, "repeat_id");
+    if (depth > (size_t)job_limit(u->job, LIMIT_NESTING))
+        job_fail_limit(u->job, LIMIT_NESTING, "loops are nested %zu deep at line %u", depth,
+                       block->line);
+    nnp_nest nest = {.loops = NEW(u->job, loop *, depth), .passes = 1};
     for (const text_field *id = text_find(block, "repeat_id"); id; id = text_again(id)) {
         loop *entered = find_loop(u, id);
         if (entered->pass == 0)
             text_fail(u->job, id, "the loop '%s' is nested in itself", entered->id);
-        if (nest.depth == DEEPEST_NEST)
-            text_fail(u->job, id, "expected loops nested at most %d deep", DEEPEST_NEST);
+        nest.passes *= entered->passes; /* both are below 2^31 */
+        if (nest.passes > job_limit(u->job, LIMIT_NODES))
+            refuse_size(u);
         entered->pass = 0;
         nest.loops[nest.depth++] = entered;
     }
@@ -119,13 +133,10 @@ static void copy_variable(unroller *u, nnp_declaration *declared)
 {
     nnp_nest *nest = declared->nest = NEW(u->job, nnp_nest, 1);
     *nest = enter_nest(u, declared->text);
-    int64_t count = 1;
-    for (int level = 0; level < nest->depth; level++)
-        count = min64(count * min64(nest->loops[level]->passes, MOST_ITEMS), MOST_ITEMS);
-    spend(u, count);
+    spend(u, nest->passes);
 
-    declared->copy_count = count;
-    nnp_variable *copy = declared->copies = NEW(u->job, nnp_variable, count);
+    declared->copy_count = nest->passes;
+    nnp_variable *copy = declared->copies = NEW(u->job, nnp_variable, nest->passes);
     do {
         *copy = (nnp_variable){.name = name_in_pass(u, declared->port.name, nest),
                                .declared = declared,
@@ -241,7 +252,7 @@ static void connect_inputs(unroller *u, const text_field *block, nnp_node *node,
         node->inputs[0] = read_in_pass(u, first, loop, loop->passes - 1);
     } else if (is(node, "RecurrentOutput")) {
         loop *loop = loop_of(u, block, node, &(nnp_nest){0}, 1);
-        spend(u, min64(loop->passes, MOST_ITEMS));
+        spend(u, loop->passes);
         node->input_count = loop->passes;
         node->inputs = NEW(u->job, nnp_variable *, loop->passes);
         for (int64_t pass = 0; pass < loop->passes; pass++)
@@ -293,6 +304,7 @@ static void copy_function(unroller *u, const text_field *block)
         text_fail(job, block, "the function '%s' has no type", original.name);
     size_t size = 1 + count_fields(block) / 4 + strlen(original.type) / 64;
     nnp_nest nest = enter_nest(u, block);
+    u->nodes += nest.passes;
     do {
         spend(u, size);
         nnp_node *node = NEW(job, nnp_node, 1);

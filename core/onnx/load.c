@@ -1,6 +1,5 @@
 /* Getting a model's bytes to the parser. */
 #include "base/error.h"
-#include "base/memory.h"
 #include "format/foreign.h"
 #include "format/skeleton.h"
 #include "onnx/fields.h"
@@ -12,7 +11,7 @@ typedef struct loading {
     const char *path; /* NULL if the bytes are the caller's */
     const void *bytes;
     size_t size;
-    void *image;
+    skeleton skeleton;
 } loading;
 
 static void read_image(loading *loading)
@@ -20,15 +19,21 @@ static void read_image(loading *loading)
     static const int bulk[] = {MODEL_GRAPH, GRAPH_INITIALIZER, TENSOR_RAW_DATA, 0};
     onnx_source *source = &loading->source;
     job *job = source->job;
-    source->file = network_open(job, source->network, loading->path);
+    source->file = network_open(job, source->network, loading->path, NULL);
     refuse_foreign_file(job, source->file);
-    if (!source->data_folder)
-        source->data_folder = path_folder(job, loading->path);
+    skeleton_read(job, source->file, bulk, &loading->skeleton);
+    loading->bytes = loading->skeleton.image;
     loading->size = source->file->size;
-    loading->bytes = loading->image = block_allocate_sparse(loading->size);
-    if (!loading->image)
-        job_fail_memory(job, loading->size);
-    job_check(job, skeleton_read(source->file, bulk, loading->image, job->error));
+}
+
+static void find_data_folder(onnx_source *source, const char *path)
+{
+    if (source->data_folder) {
+        source->confines = confines_of(source->job, source->data_folder, NULL);
+    } else if (path) {
+        source->data_folder = path_folder(source->job, path);
+        source->confines = confines_of(source->job, source->data_folder, path);
+    }
 }
 
 static void load(void *context)
@@ -38,6 +43,7 @@ static void load(void *context)
         read_image(loading);
     else
         refuse_foreign_bytes(loading->source.job, loading->bytes, loading->size);
+    find_data_folder(&loading->source, loading->path);
     onnx_parse(&loading->source, pb_open(loading->source.job, loading->bytes, loading->size));
 }
 
@@ -48,7 +54,7 @@ lyre_status onnx_load_file(network *network, const char *path, const char *data_
     loading loading = {.source = {.job = &job, .network = network, .data_folder = data_folder},
                        .path = path};
     lyre_status status = job_run(&job, load, &loading);
-    block_free(loading.image, loading.size);
+    skeleton_free(&loading.skeleton);
     if (status && loading.source.file)
         error_prepend(error, "'%s': ", path);
     return status;

@@ -11,7 +11,9 @@
 
 enum {
     OLDEST_OPSET = 7,
-    NEWEST_OPSET = 26
+    NEWEST_OPSET = 26,
+    MOST_ATTRIBUTES = 256, /* of one node, among which they are sought one by one */
+    BYTES_PER_NODE = 4096  /* of functions, which take time to parse even where they make no node */
 };
 
 typedef struct parser {
@@ -19,6 +21,7 @@ typedef struct parser {
     job *job;
     onnx_model *model;
     table meanings;
+    size_t function_bytes; /* summed over the calls so far */
 } parser;
 
 /* A graph, or a function's body, as it is being parsed. */
@@ -120,6 +123,9 @@ static void parse_lists(parser *p, pb_message message, onnx_attribute *attribute
 /* One that refers to an attribute which the function's caller did not give is left out. */
 static void add_attribute(parser *p, scope *s, pb_message message, onnx_node *node)
 {
+    if (node->attribute_count == MOST_ATTRIBUTES)
+        job_fail(p->job, LYRE_ERROR_LIMIT, "node '%s': expected at most %d attributes, found more",
+                 node->name, MOST_ATTRIBUTES);
     onnx_attribute attribute = {0};
     const char *reference = pb_string_at(message, ATTRIBUTE_REFERENCE);
     if (*reference) {
@@ -153,6 +159,11 @@ static void parse_nodes(parser *p, scope *s, pb_message owner, int number);
 
 static void parse_call(parser *p, scope *around, pb_message function, onnx_node *node)
 {
+    p->function_bytes += pb_size(&function);
+    if (p->function_bytes / BYTES_PER_NODE > (size_t)job_limit(p->job, LIMIT_NODES))
+        job_fail_limit(p->job, LIMIT_NODES,
+                       "the model's function calls come to %zu bytes, and so count as %zu nodes",
+                       p->function_bytes, p->function_bytes / BYTES_PER_NODE);
     pb_message rest = function;
     for (pb_field field; pb_find(&rest, FUNCTION_DEFAULT, &field);)
         if (!onnx_find_attribute(node, pb_string_at(pb_bytes(&field), ATTRIBUTE_NAME)))

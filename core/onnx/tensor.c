@@ -140,7 +140,7 @@ static const file *open_external(const onnx_source *source, pb_message message, 
                  "'%s' is stored in the file '%s'; say where that is with the option data_folder",
                  name, location);
     return network_open(job, source->network,
-                        job_format(job, "%s/%s", source->data_folder, location));
+                        job_format(job, "%s/%s", source->data_folder, location), &source->confines);
 }
 
 /* ---- Entry points --------------------------------------------------------------------------- */
@@ -168,7 +168,8 @@ weight *onnx_parse_weight(const onnx_source *source, pb_message message)
     else
         copy_data(&stored, added->tensor.data);
     unpack(&added->tensor);
-    added->file = bytes >= BULK_BYTES && bytes == stored.tensor.bytes ? file : NULL;
+    bool stays_open = file && network_keep_open(source->network, file);
+    added->file = stays_open && bytes >= BULK_BYTES && bytes == stored.tensor.bytes ? file : NULL;
     added->offset = offset;
     return added;
 }

@@ -59,7 +59,7 @@ static void *hold_form(compilation *c, const view *v, const device *device, uint
                                               c->plan->device_weight_bytes, c->job.error));
     }
     struct holding *holding = add_holding(c);
-    holding->entry = store_find(c->store, device, recipe);
+    holding->entry = store_find(c->store, device, recipe, how->bytes);
     if (!holding->entry) {
         const void *constant = constant_elements(&c->graph, v);
         job_check(&c->job, store_add(c->store, &c->graph.stock, device, recipe, how->bytes,

@@ -42,10 +42,11 @@ static lyre_status grow(store *store, lyre_error *error)
     return LYRE_OK;
 }
 
-stored *store_find(store *store, const device *device, uint64_t recipe)
+/* Sizes are compared too, so that not even recipes that collide can make a kernel overrun one. */
+stored *store_find(store *store, const device *device, uint64_t recipe, size_t bytes)
 {
     stored *entry = store->count ? *bucket_of(store, recipe) : NULL;
-    while (entry && (entry->recipe != recipe || entry->device != device))
+    while (entry && (entry->recipe != recipe || entry->device != device || entry->bytes != bytes))
         entry = entry->next;
     if (entry)
         entry->users++;

@@ -24,7 +24,7 @@ typedef struct store {
 } store;
 
 /* These two give an entry with one more user. A new one's memory is still to be written. */
-stored *store_find(store *store, const device *device, uint64_t recipe);
+stored *store_find(store *store, const device *device, uint64_t recipe, size_t bytes);
 lyre_status store_add(store *store, stock *stock, const device *device, uint64_t recipe,
                       size_t bytes, stored **added, lyre_error *error);
 

@@ -155,7 +155,7 @@ def test_random_damage_never_crashes(cases, tmp_path, member):
         ({"notes.txt": b""}, "a zip archive with none"),
         ({"parameter.protobuf": b""}, "found only parameters"),
         ({"a.nntxt": b'\nnetwork { name: "a }'}, "a.nntxt, line 2: expected a closing quote"),
-        ({"a.nntxt": b"network {" * 99}, "nested at most 64 deep"),
+        ({"a.nntxt": b"network {" * 99}, "nested 65 deep at line 1, beyond the limit nesting=64"),
     ],
 )
 def test_an_archive_with_no_sound_network(tmp_path, members, words):

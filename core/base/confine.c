@@ -1,0 +1,74 @@
+/* A path is resolved, the result is judged, and then that result is opened one name at a time with
+ * links refused. So what is opened is what was judged. */
+#include "base/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Both are resolved paths, of which only "/" ends with a slash. */
+static bool lies_in(const char *path, const char *folder)
+{
+    size_t length = folder && strcmp(folder, "/") != 0 ? strlen(folder) : 0;
+    return folder && strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+static bool is_blob(const confines *confines, const char *path)
+{
+    return lies_in(path, confines->blobs) || lies_in(path, confines->shared_blobs);
+}
+
+/* The files in CACHE/REPOSITORY/snapshots/REVISION are links into CACHE/REPOSITORY/blobs. Those may
+ * in turn be links into CACHE/blobs, which is then marked. */
+static void find_blobs(job *job, confines *confines, const char *repository)
+{
+    confines->blobs = job_format(job, "%s/blobs", repository);
+    const char *shared = job_format(job, "%s/blobs", path_folder(job, repository));
+    bool marked = access(job_format(job, "%s/.huggingface-shared-blobs", shared), F_OK) == 0;
+    confines->shared_blobs = marked ? shared : NULL;
+}
+
+/* A folder that only happens to be called "snapshots" is no cache: the model is not a blob. */
+confines confines_of(job *job, const char *folder, const char *model)
+{
+    const char *real = real_path(job, *folder ? folder : "/");
+    for (const char *at = real; (at = strstr(at, "/snapshots/")); at++) {
+        confines cache = {.folder = real};
+        find_blobs(job, &cache, job_string(job, real, at - real));
+        if (model ? is_blob(&cache, real_path(job, model)) : access(cache.blobs, F_OK) == 0)
+            return cache;
+    }
+    return (confines){.folder = real};
+}
+
+/* Takes a resolved path apart. Gives -1, with errno set, on failure. */
+static int open_without_links(char *path)
+{
+    int descriptor = open("/", O_PATH | O_CLOEXEC);
+    for (char *rest = path + 1; rest && descriptor >= 0;) {
+        const char *name = strsep(&rest, "/");
+        int flags = rest ? O_PATH | O_DIRECTORY | O_CLOEXEC : FILE_OPEN_FLAGS;
+        int inner = openat(descriptor, name, flags | O_NOFOLLOW);
+        int failure = errno;
+        close(descriptor);
+        errno = failure;
+        descriptor = inner;
+    }
+    return descriptor;
+}
+
+void confined_open(job *job, const confines *confines, const char *path, file *file)
+{
+    char real[PATH_MAX];
+    bool exists = realpath(path, real);
+    if (exists && strcmp(real, confines->folder) != 0 && !lies_in(real, confines->folder) &&
+        !is_blob(confines, real))
+        job_fail(job, LYRE_ERROR_FORMAT,
+                 "expected '%s' inside the model's folder, found a link that leads out of it; put "
+                 "the file itself there",
+                 path);
+    job_check(job, file_adopt(file, path, exists ? open_without_links(real) : -1, job->error));
+}
