@@ -112,12 +112,32 @@ const method *cpu_method(const lyre_compiler *compiler, const lyre_node *node)
     return winograd_pays(compiler, node) ? &cpu_winograd : &cpu_conv;
 }
 
+/* A cancel is heeded between tasks. These nodes have tasks far longer than their tensors are large,
+ * which no real model has, and so are left to ref's kernels, which heed it everywhere. */
+static bool has_endless_tasks(const lyre_node *node, const method *method)
+{
+    const view *y = node->outputs;
+    if (method == &cpu_reduce || method == &cpu_arg_reduce)
+        return view_elements(node->inputs) / view_elements(y) >
+               view_distinct_elements(node->inputs) + (1 << 24);
+    if (method != &cpu_window)
+        return false;
+    const lyre_attributes *how = node->attributes;
+    const lyre_window *windows = node->op == LYRE_OP_POOL ? how->pool.window : how->conv.window;
+    double reads = (double)(view_length(y, 2) * view_length(y, 1)); /* of a row */
+    for (int axis = 0; axis < y->rank - 2; axis++)
+        reads *= (double)windows[axis].size;
+    return reads > 0x1p32;
+}
+
 static const char *decline(lyre_compiler *compiler, const lyre_node *node)
 {
     const method *method = cpu_method(compiler, node);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i].dtype && view_elements(&node->inputs[i]) == 0)
             return "an empty operand";
+    if (has_endless_tasks(node, method))
+        return "tasks that are too long to cancel";
     bool judges_types = method == &cpu_map || method == &cpu_gather || method == &cpu_scatter ||
                         method == &cpu_scan || method == &cpu_arg_reduce;
     if (!judges_types && (node->outputs->dtype != LYRE_F32 || node->inputs->dtype != LYRE_F32))

@@ -154,6 +154,8 @@ static void move_rows(const lyre_launch *launch, int64_t first, int64_t end, int
     for (int64_t row = first; row < end; row++, cursor_advance(&at)) {
         for (int64_t column = 0; column < runs; column += CHUNK) {
             int64_t count = min64(CHUNK, runs - column);
+            if (is_cancelled(launch->cancelled)) /* a scatter is one task */
+                return;
             if (!find_places(launch, &at, column, count, places)) {
                 *(atomic_bool *)launch->scratch = true;
                 return;

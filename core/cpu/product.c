@@ -156,7 +156,7 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     if (p->threads > 1)
         run_tasks(launch, tasks, multiply_band);
     else
-        for (int64_t task = 0; task < tasks; task++)
+        for (int64_t task = 0; task < tasks && !is_cancelled(launch->cancelled); task++)
             multiply_band(launch, task, 0);
     return LYRE_OK;
 }

@@ -5,7 +5,8 @@
 
 enum {
     TASK_ELEMENTS = 8192, /* fewer would take less time than handing them to another thread */
-    TASKS_PER_THREAD = 8
+    TASKS_PER_THREAD = 8,
+    MOST_TASK_ELEMENTS = 1 << 22 /* a cancel is heeded between tasks */
 };
 
 void run_tasks(const lyre_launch *launch, int64_t count, pool_task *task)
@@ -30,6 +31,7 @@ void run_ranges(const lyre_launch *launch, int64_t count, int64_t item_elements,
     const cpu_stream *stream = launch->stream;
     int64_t length = max64(ceil_div(TASK_ELEMENTS, item_elements),
                            ceil_div(count, (int64_t)stream->threads * TASKS_PER_THREAD));
+    length = min64(length, ceil_div(MOST_TASK_ELEMENTS, item_elements));
     pool_run(stream->pool, ceil_div(count, length), run_range,
              &(ranges){launch, task, count, length}, launch->cancelled);
 }

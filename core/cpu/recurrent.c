@@ -195,7 +195,7 @@ static void run_block(const void *context, int64_t task, int thread)
 
     read_state(&b, LYRE_RECURRENT_HIDDEN, b.hidden);
     read_state(&b, LYRE_RECURRENT_CELL, b.cell_state);
-    for (int64_t i = 0; i < shape[1]; i++)
+    for (int64_t i = 0; i < shape[1] && !is_cancelled(launch->cancelled); i++)
         advance(&b, b.direction || how->backward ? shape[1] - 1 - i : i);
     write_state(&b, shape[1], b.hidden);
     if (how->cell == LYRE_CELL_LSTM)
@@ -211,7 +211,8 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     int64_t tasks = r->weights->shape[0] * r->blocks;
     if (r->threads > 1)
         run_tasks(launch, tasks, run_block);
-    for (int64_t task = 0; r->threads == 1 && task < tasks; task++)
+    for (int64_t task = 0; r->threads == 1 && task < tasks && !is_cancelled(launch->cancelled);
+         task++)
         run_block(launch, task, 0);
     return LYRE_OK;
 }

@@ -216,6 +216,9 @@ value build_pool(graph *g, value x, const lyre_window *windows, pooling pooling)
 void check_shape(graph *g, int64_t rank, const int64_t *shape);
 void check_same_type(graph *g, value a, value b);
 void check_float(graph *g, value x);
+
+/* Returns `x`, an operator's input of that number, if it has at least `rank` axes. */
+value check_least_rank(graph *g, value x, int rank, size_t input);
 void check_window(graph *g, const lyre_window *window);
 
 /* How many axes lie between the batch and the channels. Fails unless a window can have as many. */

@@ -34,6 +34,14 @@ void check_float(graph *g, value x)
                  lyre_dtype_name(x->dtype));
 }
 
+value check_least_rank(graph *g, value x, int rank, size_t input)
+{
+    if (x->rank < rank)
+        graph_fail(g, "expected at least %d axes in input %zu, found the shape %s", rank, input,
+                   SHAPE_TEXT(x));
+    return x;
+}
+
 int to_axis(graph *g, int64_t axis, int rank)
 {
     if (axis < -rank || axis >= rank)
@@ -106,6 +114,7 @@ value build_weight(graph *g, weight *weight)
 value build_constant(graph *g, lyre_dtype dtype, int rank, const int64_t *shape, const void *data)
 {
     value constant = build_buffer(g, dtype, rank, shape);
+    job_check_tensor_bytes(g->job, constant->buffer->bytes, g->origin);
     constant_define(constant, data);
     return constant;
 }
@@ -145,6 +154,7 @@ const lyre_scalar *read_constant(graph *g, value x, lyre_dtype dtype, const char
 {
     x = view_elements(x) ? stage_ask(g, x, what) : build_dense(g, x);
     int64_t count = view_elements(x);
+    job_check_tensor_bytes(g->job, count * dtype_size(x->dtype), g->origin);
     lyre_scalar *scalars = NEW(g->job, lyre_scalar, count);
     const void *elements = constant_elements(g, x);
     for (int64_t i = 0; i < count; i++) {

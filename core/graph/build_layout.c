@@ -114,6 +114,7 @@ value build_concat(graph *g, int count, const value *parts, int axis)
             graph_fail(g, "expected shapes that differ only along axis %d, found %s and %s", axis,
                        SHAPE_TEXT(parts[0]), SHAPE_TEXT(parts[i]));
         length += joined.shape[axis];
+        check_shape(g, 1, &length);
         if (view_elements(parts[i]) > 0)
             inputs[kept++] = *parts[i];
         if (view_distinct_elements(parts[i]) > view_distinct_elements(largest))
@@ -257,7 +258,11 @@ value build_gather(graph *g, value data, int count, const value *indices)
     }
     memcpy(shape + rank, data->shape + outer.rank, count * sizeof *shape);
 
-    view inputs[1 + LYRE_MAX_RANK] = {*build_broadcast(g, data, rank + count, shape)};
+    /* Not through build_broadcast: a large table, once for each result, passes MAX_ELEMENTS. */
+    if (rank + count > LYRE_MAX_RANK)
+        check_shape(g, rank + count, shape);
+    view inputs[1 + LYRE_MAX_RANK];
+    view_broadcast(data, rank + count, shape, inputs);
     for (int i = 0; i < count; i++)
         inputs[1 + i] = *build_broadcast(g, indices[i], rank, shape);
     return emit(g, graph_node(g, LYRE_OP_GATHER, 1 + count, inputs),

@@ -104,6 +104,30 @@ static bool reads_varying(const node *n)
     return false;
 }
 
+/* What a node may read beyond the elements that exist, because it meets some many times. */
+static double repeated_reads(const node *n)
+{
+    double reads = (double)view_elements(&n->output);
+    switch (n->op) {
+    case LYRE_OP_REDUCE:
+    case LYRE_OP_ARG_REDUCE:
+        return (double)(view_elements(n->inputs) - n->inputs->buffer->elements);
+    case LYRE_OP_SCATTER:
+        return (double)(view_elements(&n->inputs[1]) - n->inputs[1].buffer->elements);
+    case LYRE_OP_POOL:
+        for (int axis = 0; axis < n->output.rank - 2; axis++)
+            reads *= (double)n->attributes.pool.window[axis].size;
+        return reads;
+    case LYRE_OP_INTERPOLATE:
+        for (int input = 1; input < n->input_count; input += 2)
+            reads *= (double)view_length(&n->inputs[input], 1);
+        return reads;
+    default:
+        return 0;
+    }
+}
+
+/* Folding cannot be cancelled, so its work must be in proportion to its memory. */
 bool constant_should_fold(const node *n)
 {
     for (const view *input = n->inputs; input < n->inputs + n->input_count; input++)
@@ -111,7 +135,7 @@ bool constant_should_fold(const node *n)
             return false;
     int64_t elements = n->output.buffer->elements;
     return n->op != OP_HOST && (elements <= MOST_VARYING_ELEMENTS || !reads_varying(n)) &&
-           node_flops(n) <= FEW_FLOPS + MOST_FLOPS * (double)elements;
+           node_flops(n) + repeated_reads(n) <= FEW_FLOPS + MOST_FLOPS * (double)elements;
 }
 
 void constant_fold(graph *g, node *n)

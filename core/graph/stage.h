@@ -40,6 +40,11 @@ typedef struct handover {
     value question; /* dense, in a parcel on the host */
 } handover;
 
+/* What each run of a stage counts against the limits of these names. */
+typedef struct toll {
+    uint64_t loop_trips, nodes;
+} toll;
+
 typedef struct stage {
     const handover *from; /* NULL in the first stage */
     const void *answer;   /* the elements of its question */
@@ -47,7 +52,7 @@ typedef struct stage {
 
     lyre_tensor *outputs; /* with no data */
     size_t output_count;
-    uint64_t trips;     /* the turns of loops that start in it */
+    toll toll;
     arena *keeping;     /* for `to` */
     const handover *to; /* NULL in the last stage */
 

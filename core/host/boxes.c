@@ -94,7 +94,7 @@ static int64_t suppress_class(const lyre_launch *launch, int64_t image, int64_t 
     heap_make(heap, candidates);
 
     int64_t kept = 0;
-    while (candidates-- > 0 && kept < most) {
+    while (candidates-- > 0 && kept < most && !is_cancelled(launch->cancelled)) {
         int64_t index = -heap->index;
         heap_replace_top(heap, candidates, heap[candidates]);
         box b = box_of(boxes + 4 * index);
@@ -120,7 +120,7 @@ static lyre_status run_suppress(const lyre_launch *launch, lyre_error *error)
     int64_t *rows = launch->outputs[0];
     int64_t count = 0;
     for (int64_t image = 0; image < shape[0]; image++)
-        for (int64_t class = 0; class < shape[1]; class++)
+        for (int64_t class = 0; class < shape[1] && !is_cancelled(launch->cancelled); class++)
             count += suppress_class(launch, image, class, rows + 3 * (1 + count));
     rows[0] = rows[1] = rows[2] = count;
     return LYRE_OK;
@@ -214,7 +214,8 @@ static lyre_status run_pool(const lyre_launch *launch, lyre_error *error)
         const float *image = (float *)launch->inputs[0] +
                              ((int32_t *)launch->inputs[2])[i] * shape_elements(3, x->shape + 1);
         for (int64_t row = 0; row < shape[1]; row++)
-            for (int64_t column = 0; column < shape[2]; column++, y += shape[3])
+            for (int64_t column = 0; column < shape[2] && !is_cancelled(launch->cancelled);
+                 column++, y += shape[3])
                 pool_bin(image, x, find_bin(corners[1], corners[3], row, shape[1], x->shape[1]),
                          find_bin(corners[0], corners[2], column, shape[2], x->shape[2]), y);
     }

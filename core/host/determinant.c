@@ -3,10 +3,10 @@
 #include "graph/transform.h"
 
 /* Destroys the matrix. */
-static double eliminate(double *a, int64_t n)
+static double eliminate(double *a, int64_t n, const bool *cancelled)
 {
     double product = 1;
-    for (int64_t k = 0; k < n; k++) {
+    for (int64_t k = 0; k < n && !is_cancelled(cancelled); k++) {
         int64_t pivot = k;
         for (int64_t row = k + 1; row < n; row++)
             if (fabs(a[row * n + k]) > fabs(a[pivot * n + k]) || isnan(a[row * n + k]))
@@ -38,7 +38,7 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
         for (int64_t i = 0; i < n * n; i++)
             matrix[i] = scalar_load(x->dtype, launch->inputs[0], index * n * n + i).real;
         scalar_store(x->dtype, launch->outputs[0], index,
-                     (lyre_scalar){.real = eliminate(matrix, n)});
+                     (lyre_scalar){.real = eliminate(matrix, n, launch->cancelled)});
     }
     return LYRE_OK;
 }

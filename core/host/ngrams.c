@@ -48,7 +48,7 @@ static void count_row(const lyre_launch *launch, const int64_t *tokens, int64_t 
     int64_t slots = launch->node->inputs[TABLE].shape[0];
     for (int64_t length = limits[SHORTEST]; length <= min64(limits[LONGEST], n); length++) {
         int64_t steps = length == 1 ? 1 : min64(limits[MOST_SKIPPED], n) + 1;
-        for (int64_t step = 1; step <= steps; step++) {
+        for (int64_t step = 1; step <= steps && !is_cancelled(launch->cancelled); step++) {
             for (int64_t i = 0; i + (length - 1) * step < n; i++) {
                 const ngram *found =
                     &table[find_slot(table, slots, launch->inputs[POOL], tokens + i, step, length)];

@@ -12,7 +12,8 @@ static void sort_rows(const lyre_launch *launch, uint64_t flip)
     int64_t length = view_length(launch->node->inputs, 1);
     int64_t count = view_length(launch->node->outputs, 1);
     ranked *heap = launch->scratch;
-    for (int64_t row = 0, rows = view_elements(launch->node->outputs) / count; row < rows; row++) {
+    for (int64_t row = 0, rows = view_elements(launch->node->outputs) / count;
+         row < rows && !is_cancelled(launch->cancelled); row++) {
         const void *x = (const char *)launch->inputs[0] + row * length * dtype_size(dtype);
         for (int64_t i = 0; i < count; i++)
             heap[i] = (ranked){element_key(dtype, x, i) ^ flip, i};
@@ -79,7 +80,8 @@ static int64_t rank_rows(const lyre_launch *launch, ranked *entries, int64_t *ra
         ranks[i] = 0;
     }
     int64_t groups = 1;
-    for (int64_t column = 0; column < shape[1] && groups < shape[0]; column++) {
+    for (int64_t column = 0;
+         column < shape[1] && groups < shape[0] && !is_cancelled(launch->cancelled); column++) {
         groups = 0;
         for (int64_t first = 0, end = 0; first < shape[0]; first = end) {
             int64_t rank = ranks[entries[first].index];

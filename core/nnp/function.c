@@ -63,11 +63,7 @@ value nnp_optional_input(const nnp_call *c, size_t index)
 
 value nnp_input_of_rank(const nnp_call *c, size_t index, int rank)
 {
-    value x = nnp_input(c, index);
-    if (x->rank < rank)
-        graph_fail(c->g, "expected at least %d axes in input %zu, found the shape %s", rank, index,
-                   SHAPE_TEXT(x));
-    return x;
+    return check_least_rank(c->g, nnp_input(c, index), rank, index);
 }
 
 const value *nnp_inputs(const nnp_call *c)

@@ -34,6 +34,8 @@ typedef struct onnx_loop {
     onnx_value *turn;    /* how many have been made: a constant, if the loop is being unrolled */
     onnx_value *verdict; /* the same if the loop has ended, and otherwise -1 */
     onnx_values results; /* so far: sequences if it is being unrolled, and otherwise piles */
+    /* For each state that the body only appends to, and otherwise NULL; see growth.c. */
+    onnx_values set_aside, appended;
 } onnx_loop;
 
 /* Checks a node with a `body` against it. */
@@ -44,5 +46,19 @@ size_t control_choose(const call *c);
 size_t control_begin(const call *c);
 size_t control_advance(const call *c);
 size_t control_test(const call *c);
+
+/* ---- growth.c: the states of a loop that are sequences ------------------------------------------
+ */
+
+void growth_parse(job *job, onnx_model *model, onnx_loop *loop);
+
+/* Once the states have their first values. */
+void growth_begin(const call *c, bool unrolled);
+
+/* Given what the body made of the states, which it may replace. It may put a question. */
+void growth_advance(const call *c, value *states);
+
+/* The state after the last of `turns`. */
+value growth_result(const call *c, size_t index, int64_t turns);
 
 #endif

@@ -99,7 +99,8 @@ static void add_loop(flattener *f, onnx_node *node)
     add_control(f, node, control_test, loop->sources, outputs_of(node))->target = first + 1;
     loop->length = last - first;
 
-    onnx_values kept[] = {node->body->inputs, loop->results, {1, &loop->turn}, {1, &loop->verdict}};
+    onnx_values kept[] = {node->body->inputs, loop->results,    loop->set_aside,
+                          loop->appended,     {1, &loop->turn}, {1, &loop->verdict}};
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         note_writes(kept[i].at, kept[i].count, first);
         note_reads(kept[i].at, kept[i].count, last);

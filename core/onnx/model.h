@@ -17,6 +17,7 @@ typedef struct onnx_value {
     weight *weight;                 /* of an initializer */
     const struct onnx_graph *graph; /* that defines it */
     struct onnx_node *producer;     /* NULL for an input or an initializer */
+    size_t readers;                 /* the mentions of its name, but for the one that defines it */
     size_t first, last;             /* the nodes at these positions, and between, may need it */
 } onnx_value;
 

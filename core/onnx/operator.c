@@ -59,11 +59,7 @@ value input(const call *c, size_t index)
 
 value input_of_rank(const call *c, size_t index, int rank)
 {
-    value x = input(c, index);
-    if (x->rank < rank)
-        graph_fail(c->g, "expected at least %d axes in input %zu, found the shape %s", rank, index,
-                   SHAPE_TEXT(x));
-    return x;
+    return check_least_rank(c->g, input(c, index), rank, index);
 }
 
 lyre_scalar scalar_input(const call *c, size_t index, lyre_dtype dtype, const char *what)

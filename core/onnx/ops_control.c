@@ -95,6 +95,7 @@ onnx_loop *onnx_parse_loop(job *job, onnx_model *model, const onnx_node *node)
     loop->verdict = onnx_add_value(job, model, node->name);
     while (loop->results.count < gives.count)
         APPEND(job, loop->results.at, loop->results.count) = onnx_add_value(job, model, node->name);
+    growth_parse(job, model, loop);
     return loop;
 }
 
@@ -225,6 +226,7 @@ size_t control_begin(const call *c)
         assign(c, loop->states.at[i], without_batch(c, tensor_of(c, loop->initial.at[i])));
     if (!unrolled)
         vary_states(c);
+    growth_begin(c, unrolled);
     for (size_t i = 0; i < loop->results.count; i++)
         assign(c, loop->results.at[i], unrolled ? build_sequence(c->g, 0, NULL) : NULL);
     return c->node->target;
@@ -235,6 +237,11 @@ size_t control_advance(const call *c)
     const onnx_loop *loop = c->node->loop;
     value turn = value_of(c, loop->turn);
     bool unrolled = is_constant(turn);
+    value *states = NEW(c->g->job, value, loop->states.count);
+    for (size_t i = 0; i < loop->states.count; i++)
+        states[i] = value_of(c, loop->new_states.at[i]);
+    if (!unrolled)
+        growth_advance(c, states);
     for (size_t i = 0; i < loop->results.count; i++) {
         value so_far = value_of(c, loop->results.at[i]);
         value item = tensor_of(c, loop->new_items.at[i]);
@@ -243,9 +250,6 @@ size_t control_advance(const call *c)
                    ? build_inserted(c->g, as_sequence(so_far), as_sequence(so_far)->count, item)
                    : build_pile(c->g, so_far, item));
     }
-    value *states = NEW(c->g->job, value, loop->states.count);
-    for (size_t i = 0; i < loop->states.count; i++)
-        states[i] = value_of(c, loop->new_states.at[i]);
     prepare_test(c, build_with(c->g, LYRE_MAP_ADD, turn, 1), loop->new_condition, unrolled);
     for (size_t i = 0; i < loop->states.count; i++)
         assign(c, loop->states.at[i], unrolled ? states[i] : variable(c->g, states[i]));
@@ -269,7 +273,7 @@ static void start_turn(const call *c)
     }
     for (size_t i = 0; i < loop->items.count; i++)
         assign(c, loop->items.at[i], source_item(c, i, turn));
-    c->g->stage->trips++;
+    c->g->stage->toll.loop_trips++;
 }
 
 /* ---- Results -------------------------------------------------------------------------------- */
@@ -314,7 +318,7 @@ size_t control_test(const call *c)
     }
     size_t states = loop->states.count;
     for (size_t i = 0; i < c->node->output_count; i++) {
-        value x = i < states ? value_of(c, loop->states.at[i]) : result(c, i - states, turns);
+        value x = i < states ? growth_result(c, i, turns) : result(c, i - states, turns);
         set_output(c, i, has_batch(c) ? build_unsqueeze(c->g, check_tensor(c, x), 1) : x);
     }
     return c->position + 1;

@@ -77,6 +77,8 @@ static onnx_value *find(parser *p, scope *s, const char *name)
         if (found)
             APPEND(p->job, outer->node->captures.at, outer->node->captures.count) = found;
     }
+    if (found)
+        found->readers++;
     return found;
 }
 

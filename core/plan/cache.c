@@ -1,8 +1,13 @@
 /* The cache of plans. The cache counts as one of a plan's users. */
 #include "plan/cache.h"
 
+#include "base/error.h"
+
+#include <time.h>
+
 enum {
-    STAGES_PER_PLAN = 64
+    STAGES_PER_PLAN = 64,
+    PATIENCE_NANOSECONDS = 5000000 /* between looks at whether a waiting session is cancelled */
 };
 
 void cache_init(plan_cache *cache, const network *network, int capacity)
@@ -15,8 +20,19 @@ void cache_init(plan_cache *cache, const network *network, int capacity)
     pthread_mutex_init(&cache->compile_lock, NULL);
 }
 
+/* The caller holds the compile lock. */
+static void free_released(plan_cache *cache)
+{
+    for (plan *list = atomic_exchange(&cache->released, NULL); list;) {
+        plan *first = list;
+        list = first->next;
+        plan_free(first, &cache->store);
+    }
+}
+
 void cache_free(plan_cache *cache)
 {
+    free_released(cache);
     for (size_t i = 0; i < COUNT_OF(cache->buckets); i++) {
         while (cache->buckets[i]) {
             plan *first = cache->buckets[i];
@@ -95,25 +111,55 @@ static plan *find(plan_cache *cache, const plan_request *request)
     return found;
 }
 
+/* The caller holds the list lock. */
+static plan *evict_oldest(plan_cache *cache, shelf *shelf)
+{
+    plan *evicted = shelf->oldest;
+    if (!evicted)
+        return NULL;
+    plan **link = bucket_of(cache, &evicted->request);
+    while (*link != evicted)
+        link = &(*link)->next;
+    *link = evicted->next;
+    unshelve(shelf, evicted);
+    return evicted;
+}
+
 /* Returns the plan that had to make room, if any. */
 static plan *insert(plan_cache *cache, plan *added)
 {
     pthread_mutex_lock(&cache->list_lock);
     shelf *shelf = shelf_of(cache, added);
-    plan *evicted = shelf->room ? NULL : shelf->oldest;
-    if (evicted) {
-        plan **link = bucket_of(cache, &evicted->request);
-        while (*link != evicted)
-            link = &(*link)->next;
-        *link = evicted->next;
-        unshelve(shelf, evicted);
-    }
+    plan *evicted = shelf->room ? NULL : evict_oldest(cache, shelf);
     added->users = 2;
     added->next = *bucket_of(cache, &added->request);
     *bucket_of(cache, &added->request) = added;
     shelve(shelf, added);
     pthread_mutex_unlock(&cache->list_lock);
     return evicted;
+}
+
+/* Another session's compilation may be long. */
+static lyre_status await_turn(plan_cache *cache, const bool *cancelled, lyre_error *error)
+{
+    while (!is_cancelled(cancelled)) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + PATIENCE_NANOSECONDS) / 1000000000;
+        until.tv_nsec = (until.tv_nsec + PATIENCE_NANOSECONDS) % 1000000000;
+        if (pthread_mutex_timedlock(&cache->compile_lock, &until) == 0)
+            return LYRE_OK;
+    }
+    return fail_cancelled(error);
+}
+
+/* Frees what has been released, unless another thread compiles, which then does so when it ends. */
+static void tidy(plan_cache *cache)
+{
+    while (cache->released && pthread_mutex_trylock(&cache->compile_lock) == 0) {
+        free_released(cache);
+        pthread_mutex_unlock(&cache->compile_lock);
+    }
 }
 
 lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found,
@@ -123,7 +169,7 @@ lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan *
     if (*found)
         return LYRE_OK;
 
-    pthread_mutex_lock(&cache->compile_lock);
+    TRY(await_turn(cache, request->target.cancelled, error));
     *found = find(cache, request); /* another thread may have just compiled it */
     lyre_status status = LYRE_OK;
     plan *evicted = NULL;
@@ -133,14 +179,27 @@ lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan *
     }
     pthread_mutex_unlock(&cache->compile_lock);
     cache_release(cache, evicted);
+    tidy(cache);
     return status;
+}
+
+void cache_clear(plan_cache *cache)
+{
+    for (size_t i = 0; i < COUNT_OF(cache->shelves);) {
+        pthread_mutex_lock(&cache->list_lock);
+        plan *evicted = evict_oldest(cache, &cache->shelves[i]);
+        pthread_mutex_unlock(&cache->list_lock);
+        cache_release(cache, evicted);
+        i += !evicted;
+    }
 }
 
 void cache_release(plan_cache *cache, plan *plan)
 {
     if (!plan || --plan->users)
         return;
-    pthread_mutex_lock(&cache->compile_lock);
-    plan_free(plan, &cache->store);
-    pthread_mutex_unlock(&cache->compile_lock);
+    plan->next = cache->released;
+    while (!atomic_compare_exchange_weak(&cache->released, &plan->next, plan))
+        continue;
+    tidy(cache);
 }

@@ -22,6 +22,7 @@ typedef struct plan_cache {
 
     pthread_mutex_t compile_lock; /* also guards the network's weights */
     store store;
+    _Atomic(plan *) released; /* by their last users, for that lock's next holder to free */
 } plan_cache;
 
 /* On zeroed memory. */
@@ -33,6 +34,9 @@ bool plan_serves(const plan *plan, const network *network, const plan_request *r
 /* Finds or compiles a plan, which stays alive until it is released. */
 lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan **found,
                           lyre_error *error);
+
+/* Lets go of every plan, so that those which no session holds are freed. */
+void cache_clear(plan_cache *cache);
 
 /* NULL is ignored. */
 void cache_release(plan_cache *cache, plan *plan);

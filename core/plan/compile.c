@@ -85,7 +85,7 @@ static void keep_outputs(compilation *c)
     plan->output_count = c->stage.output_count;
     plan->outputs = PLAN_COPY(c, c->stage.outputs, plan->output_count);
     plan->to = c->stage.to;
-    plan->trips = c->stage.trips;
+    plan->toll = c->stage.toll;
     if (!plan->to)
         return;
     lyre_tensor *parcels = PLAN_NEW(c, lyre_tensor, plan->to->parcel_count);

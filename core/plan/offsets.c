@@ -8,6 +8,9 @@ enum {
     MOST_NEIGHBORS = 64
 };
 
+/* Keeps offsets from overflow. */
+#define LARGEST_ARENA ((size_t)1 << 60)
+
 /* Bounds on the steps and the offsets that some regions use. A zeroed one is empty. */
 typedef struct extent {
     size_t first_step, end_step;
@@ -126,6 +129,9 @@ size_t assign_offsets(job *job, region *const *regions, size_t count)
     for (const turn *next = turns; next < turns + count; next++) {
         regions[next->index]->offset = find_gap(&p, regions[next->index]);
         note_placed(&p, next->index);
+        if (p.tree[1].top > LARGEST_ARENA)
+            job_fail(job, LYRE_ERROR_LIMIT,
+                     "expected at most 2^60 bytes of working memory, found more");
     }
     return p.tree[1].top;
 }

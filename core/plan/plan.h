@@ -77,7 +77,7 @@ typedef struct plan {
     plan_request request;
     uint64_t serial; /* no other plan in the process has had it */
     bool hurried;
-    uint64_t trips; /* see stage */
+    toll toll;
     size_t output_count;
     lyre_tensor *outputs;          /* with no data */
     const port_span *output_spans; /* of the last stage */

@@ -28,12 +28,12 @@ lyre_status ref_map(const lyre_launch *launch, lyre_error *error)
 {
     (void)error;
     int64_t lines = line_count(launch->node->outputs);
-    for (int64_t index = 0; index < lines; index++) {
+    for (int64_t index = 0; index < lines && goes_on(launch); index++) {
         writer writer;
         writer_open(&writer, launch, index);
         if (copy_line(launch->node, writer.inputs, &writer.output))
             continue;
-        for (int64_t i = 0; i < writer.output.length; i++)
+        for (int64_t i = 0; i < writer.output.length && goes_on(launch); i++)
             writer_put(&writer, i, (lyre_scalar){0});
     }
     return LYRE_OK;
@@ -62,7 +62,7 @@ lyre_status ref_gather(const lyre_launch *launch, lyre_error *error)
     const view *output = node->outputs;
     int outer = output->rank;
     int64_t count = view_elements(output);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && goes_on(launch); i++) {
         int64_t position = view_position(data, outer, i);
         for (int input = 1; input < node->input_count; input++) {
             int64_t index;
@@ -80,7 +80,7 @@ lyre_status ref_scatter(const lyre_launch *launch, lyre_error *error)
     const lyre_node *node = launch->node;
     const lyre_attributes *how = node->attributes;
     const view *y = node->outputs;
-    for (int64_t index = 0, lines = line_count(y); index < lines; index++) {
+    for (int64_t index = 0, lines = line_count(y); index < lines && goes_on(launch); index++) {
         line from = input_line(launch, 0, index);
         line to = output_line(launch, index);
         for (int64_t i = 0; i < to.length; i++)
@@ -92,7 +92,7 @@ lyre_status ref_scatter(const lyre_launch *launch, lyre_error *error)
     for (int axis = 0; axis < target.rank; axis++)
         target.strides[axis] =
             how->scatter.follows[axis] < 0 ? 0 : y->strides[how->scatter.follows[axis]];
-    for (int64_t i = 0, count = view_elements(updates); i < count; i++) {
+    for (int64_t i = 0, count = view_elements(updates); i < count && goes_on(launch); i++) {
         int64_t position = view_position(&target, target.rank, i);
         for (int input = 2; input < node->input_count; input++) {
             int64_t index;
@@ -132,7 +132,7 @@ lyre_status ref_interpolate(const lyre_launch *launch, lyre_error *error)
 {
     (void)error;
     const view *y = launch->node->outputs;
-    for (int64_t i = 0, count = view_elements(y); i < count; i++) {
+    for (int64_t i = 0, count = view_elements(y); i < count && goes_on(launch); i++) {
         double sum = sum_taps(launch, i, y->rank, view_position(launch->node->inputs, y->rank, i));
         scalar_store(y->dtype, launch->outputs[0], view_position(y, y->rank, i),
                      (lyre_scalar){.real = sum});

@@ -30,6 +30,12 @@ static inline int64_t line_count(const view *v)
     return v->rank ? shape_elements(v->rank - 1, v->shape) : 1;
 }
 
+/* For the condition of every loop that may be long. */
+static inline bool goes_on(const lyre_launch *launch)
+{
+    return !is_cancelled(launch->cancelled);
+}
+
 static inline line input_line(const lyre_launch *launch, int input, int64_t index)
 {
     return line_of(&launch->node->inputs[input], launch->inputs[input], index);

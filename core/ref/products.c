@@ -26,11 +26,11 @@ lyre_status ref_matmul(const lyre_launch *launch, lyre_error *error)
     int64_t m = view_length(y, 2);
     int64_t n = view_length(y, 1);
     int64_t lines = line_count(y);
-    for (int64_t index = 0; index < lines; index++) {
+    for (int64_t index = 0; index < lines && goes_on(launch); index++) {
         line row = input_line(launch, 0, index);
         writer writer;
         writer_open(&writer, launch, index);
-        for (int64_t j = 0; j < n; j++) {
+        for (int64_t j = 0; j < n && goes_on(launch); j++) {
             line column = line_of(&columns, launch->inputs[1], index / m * n + j);
             writer_put(&writer, j, dot(&row, &column));
         }
@@ -46,7 +46,7 @@ static void attend(const lyre_launch *launch, int64_t index, int64_t first_key, 
     line query = input_line(launch, 0, index);
     line mask = input_line(launch, 3, index);
     double peak = -INFINITY;
-    for (int64_t j = 0; j < n; j++) {
+    for (int64_t j = 0; j < n && goes_on(launch); j++) {
         line key = input_line(launch, 1, first_key + j);
         weights[j] = attributes->attention.scale * dot(&query, &key).real;
         if (mask.data)
@@ -69,10 +69,10 @@ lyre_status ref_attention(const lyre_launch *launch, lyre_error *error)
     int64_t n = view_length(&columns, 1);
     line weights = {.dtype = LYRE_F64, .data = launch->scratch, .stride = 1, .length = n};
     int64_t lines = line_count(y);
-    for (int64_t index = 0; index < lines; index++) {
+    for (int64_t index = 0; index < lines && goes_on(launch); index++) {
         attend(launch, index, index / m * n, n, weights.data);
         line result = output_line(launch, index);
-        for (int64_t j = 0; j < result.length; j++) {
+        for (int64_t j = 0; j < result.length && goes_on(launch); j++) {
             line column = line_of(&columns, launch->inputs[2], index / m * result.length + j);
             line_set(&result, j, dot(&weights, &column));
         }

@@ -8,7 +8,8 @@ lyre_status ref_scan(const lyre_launch *launch, lyre_error *error)
     (void)error;
     const lyre_attributes *how = launch->node->attributes;
     bool multiplies = how->scan.kind == LYRE_REDUCE_PRODUCT;
-    for (int64_t index = 0, lines = line_count(launch->node->outputs); index < lines; index++) {
+    for (int64_t index = 0, lines = line_count(launch->node->outputs);
+         index < lines && goes_on(launch); index++) {
         line x = input_line(launch, 0, index);
         line y = output_line(launch, index);
         lyre_scalar total = scalar_of(x.dtype, multiplies);
@@ -154,7 +155,7 @@ static void run_sequence(run *r, int64_t row)
     int64_t length = lengths.data ? line_get(&lengths, row).integer : steps;
     read_state(r, LYRE_RECURRENT_HIDDEN, row, r->hidden);
     read_state(r, LYRE_RECURRENT_CELL, row, r->cell);
-    for (int64_t i = 0; i < steps; i++) {
+    for (int64_t i = 0; i < steps && goes_on(r->launch); i++) {
         int64_t step = r->direction || r->how->backward ? steps - 1 - i : i;
         r->x = input_line(r->launch, 0, (r->direction * steps + step) * shape[2] + row);
         if (step < length)
@@ -180,7 +181,7 @@ lyre_status ref_recurrent(const lyre_launch *launch, lyre_error *error)
              .next = vectors + 3 * shape[3]};
     for (; r.direction < shape[0]; r.direction++) {
         r.extra = input_line(launch, LYRE_RECURRENT_EXTRA, r.direction);
-        for (int64_t row = 0; row < shape[2]; row++)
+        for (int64_t row = 0; row < shape[2] && goes_on(launch); row++)
             run_sequence(&r, row);
     }
     return LYRE_OK;

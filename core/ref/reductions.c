@@ -26,9 +26,9 @@ lyre_status ref_reduce(const lyre_launch *launch, lyre_error *error)
     int64_t outer = view_elements(y);
     int64_t inner = view_elements(x) / outer;
     lyre_scalar count = scalar_of(dtype_is_float(x->dtype) ? LYRE_F64 : LYRE_I64, (double)inner);
-    for (int64_t i = 0; i < outer; i++) {
+    for (int64_t i = 0; i < outer && goes_on(launch); i++) {
         lyre_scalar total = identity(kind, x->dtype);
-        for (int64_t j = 0; j < inner; j++) {
+        for (int64_t j = 0; j < inner && goes_on(launch); j++) {
             int64_t position = view_position(x, x->rank, i * inner + j);
             total = ref_apply(combiners[kind], x->dtype, total,
                               scalar_load(x->dtype, launch->inputs[0], position));
@@ -47,10 +47,10 @@ lyre_status ref_arg_reduce(const lyre_launch *launch, lyre_error *error)
     bool greatest = launch->node->attributes->reduce.kind == LYRE_REDUCE_MAX;
     lyre_map_op beats = launch->node->attributes->reduce.last ? LYRE_MAP_LESS_EQUAL : LYRE_MAP_LESS;
     int64_t count = view_elements(y);
-    for (int64_t index = 0; index < count; index++) {
+    for (int64_t index = 0; index < count && goes_on(launch); index++) {
         line x = input_line(launch, 0, index);
         int64_t best = 0;
-        for (int64_t i = 1; i < x.length; i++) {
+        for (int64_t i = 1; i < x.length && goes_on(launch); i++) {
             lyre_scalar lower = line_get(&x, greatest ? best : i);
             lyre_scalar higher = line_get(&x, greatest ? i : best);
             if (ref_apply(beats, x.dtype, lower, higher).integer)
@@ -65,7 +65,7 @@ lyre_status ref_softmax(const lyre_launch *launch, lyre_error *error)
 {
     (void)error;
     int64_t lines = line_count(launch->node->outputs);
-    for (int64_t index = 0; index < lines; index++) {
+    for (int64_t index = 0; index < lines && goes_on(launch); index++) {
         line x = input_line(launch, 0, index);
         line y = output_line(launch, index);
         double peak = -INFINITY;
@@ -89,7 +89,7 @@ lyre_status ref_norm(const lyre_launch *launch, lyre_error *error)
     line scale = input_line(launch, 1, 0);
     line bias = input_line(launch, 2, 0);
     int64_t lines = line_count(launch->node->outputs);
-    for (int64_t index = 0; index < lines; index++) {
+    for (int64_t index = 0; index < lines && goes_on(launch); index++) {
         line x = input_line(launch, 0, index);
         line y = output_line(launch, index);
         double mean = 0;

@@ -44,7 +44,7 @@ static double convolve(const lyre_launch *launch, int64_t pixel, int64_t filter)
     int64_t group = filter / (node->inputs[1].shape[0] / node->attributes->conv.groups);
     int64_t taps = count_taps(node, windows);
     double sum = 0;
-    for (int64_t index = 0; index < taps; index++) {
+    for (int64_t index = 0; index < taps && goes_on(launch); index++) {
         tap tap = find_tap(node, windows, pixel, index);
         line weights = input_line(launch, 1, filter * taps + index);
         for (int64_t c = 0; c < weights.length; c++) {
@@ -61,7 +61,7 @@ lyre_status ref_conv(const lyre_launch *launch, lyre_error *error)
 {
     (void)error;
     int64_t pixels = line_count(launch->node->outputs);
-    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < pixels && goes_on(launch); pixel++) {
         writer writer;
         writer_open(&writer, launch, pixel);
         for (int64_t filter = 0; filter < writer.output.length; filter++)
@@ -79,7 +79,7 @@ static double pool_window(const lyre_launch *launch, int64_t pixel, int64_t chan
     lyre_scalar total = {.real = mean ? 0 : -INFINITY};
     int64_t taps = count_taps(node, windows);
     int64_t counted = 0;
-    for (int64_t index = 0; index < taps; index++) {
+    for (int64_t index = 0; index < taps && goes_on(launch); index++) {
         tap tap = find_tap(node, windows, pixel, index);
         counted += node->attributes->pool.count_padding ? tap.in_padding : tap.inside;
         if (tap.inside)
@@ -93,7 +93,7 @@ lyre_status ref_pool(const lyre_launch *launch, lyre_error *error)
 {
     (void)error;
     int64_t pixels = line_count(launch->node->outputs);
-    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < pixels && goes_on(launch); pixel++) {
         line y = output_line(launch, pixel);
         for (int64_t channel = 0; channel < y.length; channel++)
             line_set_real(&y, channel, pool_window(launch, pixel, channel));

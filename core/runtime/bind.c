@@ -5,10 +5,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Starts at `*index`, and goes round. */
 static lyre_status find_port(const lyre_port *ports, size_t count, const char *role,
                              const char *name, size_t *index, lyre_error *error)
 {
-    for (*index = 0; *index < count; ++*index)
+    for (size_t tried = 0; tried < count; tried++, *index = (*index + 1) % count)
         if (strcmp(ports[*index].name, name) == 0)
             return LYRE_OK;
     error_write(error, LYRE_ERROR_INPUT, "the model has no %s named '%s'; expected %s", role, name,
@@ -130,9 +131,10 @@ static lyre_status set_input(lyre_session *session, const char *name, bool is_se
                              const lyre_tensor *tensors, size_t count, lyre_error *error)
 {
     const network *network = session->network;
-    size_t index;
-    TRY(find_port(network->inputs, network->input_count, "input", name, &index, error));
-    lyre_status status = bind_input(session, index, is_sequence, tensors, count, error);
+    TRY(find_port(network->inputs, network->input_count, "input", name, &session->last_input,
+                  error));
+    lyre_status status =
+        bind_input(session, session->last_input, is_sequence, tensors, count, error);
     if (status)
         error_prepend(error, "input '%s': ", name);
     return status;
@@ -158,7 +160,7 @@ lyre_status lyre_session_set_output(lyre_session *session, const char *name,
     if (!session || !name)
         return fail_null(error);
     const network *network = session->network;
-    size_t index;
+    size_t index = 0; /* of outputs with one name, always the first is bound */
     TRY(find_port(network->outputs, network->output_count, "output", name, &index, error));
     lyre_tensor bound = {0};
     if (tensor && tensor->data) {
@@ -175,11 +177,13 @@ lyre_status lyre_session_set_output(lyre_session *session, const char *name,
     return LYRE_OK;
 }
 
-static lyre_status find_output(const lyre_session *session, const char *name, bool is_sequence,
+static lyre_status find_output(lyre_session *session, const char *name, bool is_sequence,
                                size_t *index, lyre_error *error)
 {
     const network *network = session->network;
-    TRY(find_port(network->outputs, network->output_count, "output", name, index, error));
+    TRY(find_port(network->outputs, network->output_count, "output", name, &session->last_output,
+                  error));
+    *index = session->last_output;
     if (session->state == SESSION_UNPREPARED)
         return fail(error, LYRE_ERROR_ARGUMENT,
                     "output '%s': expected a successful run or prepare first", name);

@@ -5,54 +5,103 @@
 
 #include <stdlib.h>
 
-lyre_status blocks_take(block **blocks, const device *device, size_t bytes, slot *taken,
+static lyre_status add_block(blocks *blocks, const device *device, size_t size, lyre_error *error)
+{
+    void *data;
+    TRY(device_allocate(device, size, &data, error));
+    block *added = malloc(sizeof *added);
+    if (!added) {
+        device_release(device, data, size);
+        return fail_memory(error, sizeof *added);
+    }
+    *added = (block){.next = blocks->all, .device = device, .data = data, .bytes = size};
+    blocks->all = added;
+    return LYRE_OK;
+}
+
+static block **free_list(blocks *blocks, size_t size)
+{
+    return &blocks->free[__builtin_ctzll(size)];
+}
+
+lyre_status blocks_take(blocks *blocks, const device *device, size_t bytes, slot *taken,
                         lyre_error *error)
 {
     size_t size = LYRE_ALIGNMENT;
     while (size < bytes)
         size *= 2;
-    while (*blocks && ((*blocks)->state || (*blocks)->bytes != size || (*blocks)->device != device))
-        blocks = &(*blocks)->next;
-    if (!*blocks) {
-        void *data;
-        TRY(device_allocate(device, size, &data, error));
-        *blocks = malloc(sizeof **blocks);
-        if (!*blocks) {
-            device_release(device, data, size);
-            return fail_memory(error, sizeof **blocks);
-        }
-        **blocks = (block){.device = device, .data = data, .bytes = size};
+    block **link = free_list(blocks, size);
+    while (*link && (*link)->device != device)
+        link = &(*link)->next_free;
+    block *found = *link;
+    if (found) {
+        *link = found->next_free;
+    } else {
+        TRY(add_block(blocks, device, size, error));
+        found = blocks->all;
     }
-    (*blocks)->state = BLOCK_TAKEN;
-    *taken = (slot){(*blocks)->data, bytes, *blocks};
+    found->state = BLOCK_TAKEN;
+    *taken = (slot){found->data, bytes, found};
     return LYRE_OK;
 }
 
-void blocks_reset(block *blocks, const lyre_tensor *inputs, size_t count)
+/* Each list comes out oldest first, so a run that repeats gets the same addresses. */
+static void list_free(blocks *blocks)
 {
-    for (block *b = blocks; b; b = b->next) {
+    for (block *b = blocks->all; b; b = b->next)
+        *free_list(blocks, b->bytes) = NULL;
+    for (block *b = blocks->all; b; b = b->next) {
+        if (b->state != BLOCK_FREE)
+            continue;
+        b->next_free = *free_list(blocks, b->bytes);
+        *free_list(blocks, b->bytes) = b;
+    }
+}
+
+void blocks_reset(blocks *blocks, const lyre_tensor *inputs, size_t count)
+{
+    for (block *b = blocks->all; b; b = b->next) {
         b->state = BLOCK_FREE;
         for (const lyre_tensor *input = inputs; input < inputs + count; input++)
             if ((uintptr_t)input->data - (uintptr_t)b->data < b->bytes)
                 b->state = BLOCK_PINNED;
     }
+    list_free(blocks);
 }
 
-void blocks_keep(block *blocks, const slot *slots, size_t count)
+void blocks_keep(blocks *blocks, const slot *slots, size_t count)
 {
-    for (block *b = blocks; b; b = b->next)
+    for (block *b = blocks->all; b; b = b->next)
         if (b->state == BLOCK_TAKEN)
             b->state = BLOCK_FREE;
     for (size_t i = 0; i < count; i++)
         if (slots[i].block)
             slots[i].block->state = BLOCK_TAKEN;
+    list_free(blocks);
 }
 
-void blocks_free(block *blocks)
+void blocks_trim(blocks *blocks)
 {
-    while (blocks) {
-        block *first = blocks;
-        blocks = first->next;
+    block *list = blocks->all;
+    *blocks = (struct blocks){0};
+    for (block **end = &blocks->all; list;) {
+        block *first = list;
+        list = first->next;
+        first->next = NULL;
+        if (first->state == BLOCK_FREE) {
+            blocks_free(first);
+        } else {
+            *end = first;
+            end = &first->next;
+        }
+    }
+}
+
+void blocks_free(block *list)
+{
+    while (list) {
+        block *first = list;
+        list = first->next;
         device_release(first->device, first->data, first->bytes);
         free(first);
     }

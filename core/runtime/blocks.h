@@ -1,6 +1,6 @@
 /* A session's memory for the outputs of its stages. Blocks come in powers of two and are kept for
  * later runs, so a run that repeats allocates nothing, and many shapes take little more than the
- * largest. A zeroed list is empty and ready. */
+ * largest. Zeroed, they are empty and ready. */
 #ifndef LYRE_RUNTIME_BLOCKS_H
 #define LYRE_RUNTIME_BLOCKS_H
 
@@ -8,6 +8,7 @@
 
 typedef struct block {
     struct block *next;
+    struct block *next_free; /* of its size */
     const device *device;
     char *data;
     size_t bytes;
@@ -18,6 +19,11 @@ typedef struct block {
     } state;
 } block;
 
+typedef struct blocks {
+    block *all;
+    block *free[64]; /* by the size's logarithm, as of the last reset or keep */
+} blocks;
+
 /* One input or output of a stage. */
 typedef struct slot {
     char *data;
@@ -25,15 +31,18 @@ typedef struct slot {
     block *block; /* NULL if the memory is the caller's */
 } slot;
 
-lyre_status blocks_take(block **blocks, const device *device, size_t bytes, slot *taken,
+lyre_status blocks_take(blocks *blocks, const device *device, size_t bytes, slot *taken,
                         lyre_error *error);
 
 /* Makes all blocks free but those that the `count` inputs lie in. */
-void blocks_reset(block *blocks, const lyre_tensor *inputs, size_t count);
+void blocks_reset(blocks *blocks, const lyre_tensor *inputs, size_t count);
 
 /* Makes all that were taken free, but those of the `count` slots. */
-void blocks_keep(block *blocks, const slot *slots, size_t count);
+void blocks_keep(blocks *blocks, const slot *slots, size_t count);
 
-void blocks_free(block *blocks);
+/* Gives the free ones back to their devices. */
+void blocks_trim(blocks *blocks);
+
+void blocks_free(block *list);
 
 #endif

@@ -144,16 +144,27 @@ static slot *carried_slots(const lyre_session *session)
     return session->carried[session->stage % 2].memory;
 }
 
-static lyre_status count_trips(lyre_session *session, lyre_error *error)
+static lyre_status pay_toll(lyre_session *session, lyre_error *error)
 {
     const limits *limits = &session->network->limits;
-    session->trips += session->plan->trips;
-    if (session->trips <= limit_of(limits, LIMIT_LOOP_TRIPS))
-        return LYRE_OK;
-    error_write(error, LYRE_ERROR_LIMIT, "the run's loops make at least %" PRIu64 " turns",
-                session->trips);
-    limit_explain(limits, LIMIT_LOOP_TRIPS, error);
-    return LYRE_ERROR_LIMIT;
+    uint64_t trips = session->toll.loop_trips += session->plan->toll.loop_trips;
+    uint64_t nodes = session->toll.nodes += session->plan->toll.nodes;
+    if (trips > limit_of(limits, LIMIT_LOOP_TRIPS)) {
+        error_write(error, LYRE_ERROR_LIMIT, "the run's loops make at least %" PRIu64 " turns",
+                    trips);
+        limit_explain(limits, LIMIT_LOOP_TRIPS, error);
+        return LYRE_ERROR_LIMIT;
+    }
+    if (nodes > limit_of(limits, LIMIT_NODES)) {
+        error_write(
+            error, LYRE_ERROR_LIMIT,
+            "a loop that changes a sequence's length takes a node for each tensor in each turn, "
+            "which comes to at least %" PRIu64,
+            nodes);
+        limit_explain(limits, LIMIT_NODES, error);
+        return LYRE_ERROR_LIMIT;
+    }
+    return LYRE_OK;
 }
 
 static lyre_status enter_stage(lyre_session *session, plan_request request, lyre_error *error)
@@ -161,7 +172,7 @@ static lyre_status enter_stage(lyre_session *session, plan_request request, lyre
     request.target = session->target;
     request.output_memory = session->output_memory;
     TRY(trail_visit(session, &request, error));
-    TRY(count_trips(session, error));
+    TRY(pay_toll(session, error));
     const plan *plan = session->plan;
     for (lyre_memory side = 0; side <= device_memory(session->target.device); side++)
         TRY(session_reserve(session, side, &session->arenas[side], plan->arena_bytes[side], error));
@@ -182,14 +193,15 @@ static lyre_status enter_stage(lyre_session *session, plan_request request, lyre
 lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error)
 {
     session->state = SESSION_UNPREPARED;
-    session->stage = session->trips = 0;
+    session->stage = 0;
+    session->toll = (toll){0};
     TRY(session_check_cancelled(session, error));
     TRY(list_inputs(session, error));
     const lyre_tensor *inputs = session->inputs.memory;
     TRY(RESERVE(session, &session->carried[0], slot, session->input_count, error));
     for (size_t i = 0; i < session->input_count; i++)
         carried_slots(session)[i] = (slot){.data = inputs[i].data, .bytes = inputs[i].bytes};
-    blocks_reset(session->blocks, inputs, session->input_count);
+    blocks_reset(&session->blocks, inputs, session->input_count);
     TRY(enter_stage(session,
                     (plan_request){.key = inputs_key(session),
                                    .input_count = session->input_count,
@@ -228,7 +240,7 @@ lyre_status session_advance(lyre_session *session, lyre_error *error)
         if (sent->input != NO_PORT && sent->output != NO_PORT)
             TRY(add_to_pile(session, &next[i], outputs[sent->output], error));
     }
-    blocks_keep(session->blocks, next, to->parcel_count);
+    blocks_keep(&session->blocks, next, to->parcel_count);
 
     value question = to->question;
     int64_t size = dtype_size(question->dtype);
@@ -243,7 +255,51 @@ lyre_status session_advance(lyre_session *session, lyre_error *error)
         error);
 }
 
+/* ---- Making room ---------------------------------------------------------------------------- */
+
+static void shed(lyre_session *session)
+{
+    lyre_error unwanted;
+    session_settle(session, &unwanted);
+    session->state = SESSION_UNPREPARED;
+    trail_free(session);
+    cache_clear(&session->model->cache);
+    reservation *arena = &session->arenas[LYRE_MEMORY_HOST];
+    device_release(session->target.cpu, arena->memory, arena->bytes);
+    *arena = (reservation){0};
+    if (list_inputs(session, &unwanted))
+        return; /* it cannot be told which blocks the caller has bound */
+    blocks_reset(&session->blocks, session->inputs.memory, session->input_count);
+    blocks_trim(&session->blocks);
+}
+
+lyre_status session_attempt(lyre_session *session,
+                            lyre_status (*work)(lyre_session *, lyre_error *), lyre_error *error)
+{
+    const limits *limits = &session->network->limits;
+    for (bool last = session->observer; /* which must not be shown a step twice */; last = true) {
+        size_t refusals = limits->refusals;
+        lyre_error own; /* since success leaves the caller's untouched */
+        own.message[0] = '\0';
+        lyre_status status = work(session, &own);
+        bool lacks_room = status == LYRE_ERROR_LIMIT && limits->refusals != refusals;
+        if (lacks_room)
+            shed(session);
+        if (lacks_room && !last)
+            continue;
+        if (status)
+            *error = own;
+        return status;
+    }
+}
+
+static lyre_status prepare_patiently(lyre_session *session, lyre_error *error)
+{
+    return session_prepare(session, true, error);
+}
+
 lyre_status lyre_session_prepare(lyre_session *session, lyre_error *error)
 {
-    return session ? session_prepare(session, true, ERROR_OR_SPARE(error)) : fail_null(error);
+    return session ? session_attempt(session, prepare_patiently, ERROR_OR_SPARE(error))
+                   : fail_null(error);
 }

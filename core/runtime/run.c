@@ -171,7 +171,7 @@ static lyre_status enqueue(lyre_session *session, lyre_error *error)
     if (session->options.plan_for)
         return fail(error, LYRE_ERROR_ARGUMENT, "this session only plans for sm_%d, and cannot run",
                     session->options.plan_for);
-    lyre_status status = run_stages(session, error);
+    lyre_status status = session_attempt(session, run_stages, error);
     if (status) /* the caller must get its buffers back */
         session_settle(session, &(lyre_error){0});
     session->state = status ? SESSION_UNPREPARED : SESSION_RAN;

@@ -172,7 +172,7 @@ void lyre_session_free(lyre_session *session)
     for (size_t i = 0; i < COUNT_OF(on_host); i++)
         release(session, LYRE_MEMORY_HOST, on_host[i]);
     release(session, LYRE_MEMORY_DEVICE, session->arenas[LYRE_MEMORY_DEVICE]);
-    blocks_free(session->blocks);
+    blocks_free(session->blocks.all);
     trail_free(session);
     lyre_model_free(session->model);
     free(session->bindings);

@@ -55,6 +55,8 @@ struct lyre_session {
     lyre_tensor *bound_outputs; /* the caller's buffers, where their data is not NULL */
     lyre_memory *output_memory;
 
+    size_t last_input, last_output; /* that were named, since callers tend to go in order */
+
     reservation inputs; /* the tensors of all bindings, in one list */
     size_t input_count;
     reservation results; /* likewise those of the outputs */
@@ -62,8 +64,8 @@ struct lyre_session {
     trail trail;
     const plan *plan; /* of the current stage */
     size_t stage;     /* how many have run before it */
-    uint64_t trips;   /* of the run's loops, so far */
-    block *blocks;
+    toll toll;        /* of the run, so far */
+    blocks blocks;
     reservation carried[2]; /* the slots of the inputs of even stages, and of odd ones */
     reservation made;       /* those of the current stage's outputs */
     reservation arenas[2];  /* by lyre_memory */
@@ -109,6 +111,11 @@ lyre_status session_show(lyre_session *session, const step *step, lyre_error *er
 /* Makes ready to run the first stage on the tensors now bound: the plan, memory, and the bases. */
 lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *error);
 
+/* Does a prepare's or a run's work. If that passes total_bytes, it drops what is only kept for
+ * later, such as the plans of other shapes, and tries once more. */
+lyre_status session_attempt(lyre_session *session,
+                            lyre_status (*work)(lyre_session *, lyre_error *), lyre_error *error);
+
 /* Waits for a stage that is not the last, and makes ready to run the next. */
 lyre_status session_advance(lyre_session *session, lyre_error *error);
 
@@ -125,6 +132,7 @@ lyre_status trail_visit(lyre_session *session, const plan_request *request, lyre
 /* When a run has ended well: lets go of the plans that it did not need, and adds up its times. */
 void trail_finish(lyre_session *session);
 
+/* Lets go of all plans, and leaves the trail empty. */
 void trail_free(lyre_session *session);
 
 #define fail_null(error) fail(error, LYRE_ERROR_ARGUMENT, "%s was given NULL", __func__)

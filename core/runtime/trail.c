@@ -22,6 +22,17 @@ static void drop(lyre_session *session, visit **list)
     }
 }
 
+static void restart(lyre_session *session)
+{
+    visit **end = &session->trail.met;
+    while (*end)
+        end = &(*end)->next;
+    *end = session->trail.left;
+    session->trail = (trail){.left = session->trail.met, .spare = session->trail.spare};
+    session->plan = NULL;
+    session->info.step_count = session->info.arena_bytes = session->info.weight_bytes = 0;
+}
+
 void trail_free(lyre_session *session)
 {
     drop(session, &session->trail.met);
@@ -31,6 +42,7 @@ void trail_free(lyre_session *session)
         session->trail.spare = first->next;
         free(first);
     }
+    restart(session);
 }
 
 /* The link to the visit that serves, or else the one at the list's end. */
@@ -95,17 +107,6 @@ static lyre_status acquire(lyre_session *session, const plan_request *request, v
     (*acquired)->plan = plan;
     session->info.profiled_runs = 0;
     return LYRE_OK;
-}
-
-static void restart(lyre_session *session)
-{
-    visit **end = &session->trail.met;
-    while (*end)
-        end = &(*end)->next;
-    *end = session->trail.left;
-    session->trail = (trail){.left = session->trail.met, .spare = session->trail.spare};
-    session->plan = NULL;
-    session->info.step_count = session->info.arena_bytes = session->info.weight_bytes = 0;
 }
 
 /* Takes the place of the last one, if the trail is full. */

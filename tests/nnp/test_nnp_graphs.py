@@ -178,3 +178,28 @@ def test_a_constant_state_suits_any_batch(tmp_path):
 def test_a_malformed_network_is_explained(tmp_path, parts, message):
     model = save_text(tmp_path, network("net", INPUT, *parts))
     assert message in lyre("inspect", model, status=1).stderr
+
+
+def repeated(times, *loops):
+    tags = " ".join(f'repeat_id: "{loop}"' for loop in loops)
+    infos = "".join(f'repeat_info {{ id: "{loop}" times: {times} }}' for loop in loops)
+    step = f'function {{ name: "f" type: "ReLU" {tags} input: "x" output: "v" }}'
+    return f'{infos} variable {{ name: "v" type: "Buffer" {tags} }} {step}'
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [
+        ("", "rank", 2),
+        (repeated(9, "a", "b"), "nodes", 9 * 9 + 2),
+        (repeated(9, "a"), "loop_trips", 9),
+        (repeated(1, *"abcdefghij"), "nesting", 10),
+    ],
+    ids=lambda value: value if str(value).isidentifier() else "",
+)
+def test_the_limits_hold_for_a_network(tmp_path, part, name, value):
+    graph = network("net", INPUT, DOUBLE, RECTIFIED, part)
+    model = save_text(tmp_path, graph, executor("run", "net", "x", "y"))
+    lyre("inspect", model, "--limit", f"{name}={value}")
+    message = failure("inspect", model, "--limit", f"{name}={value - 1}")
+    assert f"beyond the limit {name}={value - 1}" in message

@@ -345,3 +345,34 @@ def test_sequences_that_grow_from_one_stay_apart(tmp_path):
             w = ConcatFromSequence<axis = 0>(longer) }""",
         {"x": reals(2), "shape": [2]},
     )
+
+
+APPENDING = """(float[3] x, int64 n, int64 m) => (float[a] y, int64 count) <bool yes = {1}> {
+    first = SequenceConstruct(x)
+    grown, other = Loop(n, yes, first, first) <body = b
+        (int64 i, bool c, seq(float[p]) s, seq(float[p]) u)
+        => (bool d, seq(float[p]) t, seq(float[p]) v) {
+        d = Identity(c)
+        f = Cast<to = 1>(i)
+        scaled = Mul(x, f)
+        early = Less(i, m)
+        item = If(early) <
+            then_branch = a () => (float[3] same) { same = Identity(scaled) },
+            else_branch = e () => (float[6] twice) { twice = Concat<axis = 0>(scaled, x) }>
+        longer = SequenceInsert(s, item)
+        t = Identity(longer)
+        v = SequenceInsert(u, scaled)
+    }>
+    front = ConcatFromSequence<axis = 0>(grown)
+    back = ConcatFromSequence<axis = 0>(other)
+    y = Concat<axis = 0>(front, back)
+    count = SequenceLength(grown) }"""
+
+
+def test_a_loop_that_appends_tensors_of_one_shape_shares_its_stages(tmp_path):
+    assert check(tmp_path, APPENDING, {"x": reals(3), "n": 60, "m": 60}) < 10
+
+
+def test_a_loop_may_append_another_shape_at_any_turn(tmp_path):
+    turns = [(0, 0), (1, 1), (3, 0), (3, 1), (6, 4), (4, 3)]
+    check(tmp_path, APPENDING, *({"x": reals(3), "n": n, "m": m} for n, m in turns))

@@ -1,0 +1,135 @@
+/* Sequences that grow in a loop which is not unrolled. Each new length is a new stage, with an
+ * input for each tensor, so that takes quadratic time and counts against the limit on nodes.
+ *
+ * But most bodies only append one tensor, always of the same shape. Such a body is shown an empty
+ * sequence in each turn, and what it appends goes on a pile, as a scan output would. */
+#include "graph/dynamic.h"
+#include "graph/sequence.h"
+#include "graph/stage.h"
+#include "onnx/control.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_made_by(const onnx_value *named, const char *type, size_t inputs)
+{
+    const onnx_node *node = named && named->readers == 1 ? named->producer : NULL;
+    return node && node->op && node->op->lower && strcmp(node->op->name, type) == 0 &&
+           node->input_count == inputs && node->outputs[0] == named;
+}
+
+static const onnx_value *before_copies(const onnx_value *named)
+{
+    while (is_made_by(named, "Identity", 1) && named->producer->inputs[0] &&
+           named->producer->inputs[0]->graph == named->graph)
+        named = named->producer->inputs[0];
+    return named;
+}
+
+static bool only_appends(const onnx_value *state, const onnx_value *new_state)
+{
+    const onnx_value *longer = before_copies(new_state);
+    return state && state->readers == 1 && longer->graph == state->graph &&
+           is_made_by(longer, "SequenceInsert", 2) &&
+           before_copies(longer->producer->inputs[0]) == state;
+}
+
+void growth_parse(job *job, onnx_model *model, onnx_loop *loop)
+{
+    size_t count = loop->states.count;
+    loop->set_aside = (onnx_values){count, NEW(job, onnx_value *, count)};
+    loop->appended = (onnx_values){count, NEW(job, onnx_value *, count)};
+    for (size_t i = 0; i < count; i++) {
+        if (!only_appends(loop->states.at[i], loop->new_states.at[i]))
+            continue;
+        loop->set_aside.at[i] = onnx_add_value(job, model, loop->states.at[i]->name);
+        loop->appended.at[i] = onnx_add_value(job, model, loop->states.at[i]->name);
+    }
+}
+
+/* `first` is the sequence as it was before the loop, or NULL to stop piling. */
+static void set_piling(const call *c, size_t index, value first, value pile)
+{
+    c->values[c->node->loop->set_aside.at[index]->index] = first;
+    c->values[c->node->loop->appended.at[index]->index] = pile;
+}
+
+static const sequence *set_aside(const call *c, size_t index)
+{
+    return as_sequence(value_of(c, c->node->loop->set_aside.at[index]));
+}
+
+void growth_begin(const call *c, bool unrolled)
+{
+    const onnx_loop *loop = c->node->loop;
+    for (size_t i = 0; i < loop->states.count; i++) {
+        if (!loop->set_aside.at[i])
+            continue;
+        value *state = &c->values[loop->states.at[i]->index];
+        bool piles = !unrolled && as_sequence(*state);
+        set_piling(c, i, piles ? *state : NULL, NULL);
+        if (piles)
+            *state = build_sequence(c->g, 0, NULL);
+    }
+}
+
+value growth_result(const call *c, size_t index, int64_t turns)
+{
+    graph *g = c->g;
+    const sequence *first = set_aside(c, index);
+    if (!first)
+        return value_of(c, c->node->loop->states.at[index]);
+    if (turns > job_limit(g->job, LIMIT_NODES))
+        job_fail_limit(g->job, LIMIT_NODES,
+                       "the sequence takes a node for each of %" PRId64 " tensors", turns);
+    value pile = value_of(c, c->node->loop->appended.at[index]);
+    value piled = turns ? build_piled(g, pile, turns) : NULL;
+    value whole = &first->none;
+    for (int64_t i = 0; i < turns; i++)
+        whole = build_inserted(g, as_sequence(whole), first->count + i, build_item(g, piled, 0, i));
+    return whole;
+}
+
+/* Whether the state is being piled, and the turn's tensor cannot go on the pile. */
+static bool breaks_pile(const call *c, size_t index, value new_state)
+{
+    if (!set_aside(c, index))
+        return false;
+    value item = as_sequence(new_state)->items[0];
+    value pile = value_of(c, c->node->loop->appended.at[index]);
+    return item->rank == LYRE_MAX_RANK ||
+           (pile && (pile->dtype != item->dtype || pile->rank != item->rank ||
+                     !shape_equal(pile->rank, pile->shape, item->shape)));
+}
+
+/* Asks about a copy, since the loop's own count must not turn constant. */
+static int64_t ask_turns(const call *c)
+{
+    value copy = build_dense(c->g, value_of(c, c->node->loop->turn));
+    return read_constant(c->g, copy, LYRE_I64, "the loop's turn")->integer;
+}
+
+void growth_advance(const call *c, value *states)
+{
+    const onnx_loop *loop = c->node->loop;
+    int64_t turns = -1;
+    for (size_t i = 0; i < loop->states.count && turns < 0; i++)
+        if (breaks_pile(c, i, states[i]))
+            turns = ask_turns(c); /* first, since all that follows must happen only once */
+
+    for (size_t i = 0; i < loop->states.count; i++) {
+        const sequence *before = as_sequence(value_of(c, loop->states.at[i]));
+        const sequence *after = as_sequence(states[i]);
+        if (breaks_pile(c, i, states[i])) {
+            const sequence *whole = as_sequence(growth_result(c, i, turns));
+            states[i] = build_inserted(c->g, whole, whole->count, after->items[0]);
+            set_piling(c, i, NULL, NULL);
+        } else if (set_aside(c, i)) {
+            value pile = build_pile(c->g, value_of(c, loop->appended.at[i]), after->items[0]);
+            set_piling(c, i, &set_aside(c, i)->none, pile);
+            states[i] = build_sequence(c->g, 0, NULL);
+        } else if (before && after && before->count != after->count) {
+            c->g->stage->toll.nodes += after->count;
+        }
+    }
+}
