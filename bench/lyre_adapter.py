@@ -42,7 +42,7 @@ class SessionOptions(Structure):
         ("strict", c_bool),
         ("profile", c_bool),
         ("stream", c_void_p),
-        ("memory_limit", c_size_t),
+        ("device_memory_limit", c_size_t),
         ("step_by_step", c_bool),
         ("tune", c_bool),
         ("plan_for", c_int),

@@ -48,10 +48,10 @@ static lyre_status start(lyre_comm *comm, const lyre_comm_options *given, lyre_e
 {
     lyre_comm_options options = {0};
     TRY(read_options(&options, sizeof options, given, "lyre_comm_options", error));
-    if (!(options.seconds >= 0))
+    if (!(options.time_limit >= 0))
         return fail(error, LYRE_ERROR_ARGUMENT, "expected a time limit of 0 or more, found %g",
-                    options.seconds);
-    comm->seconds = options.seconds > 0 ? options.seconds : DEFAULT_SECONDS;
+                    options.time_limit);
+    comm->seconds = options.time_limit > 0 ? options.time_limit : DEFAULT_SECONDS;
     TRY(connect_ranks(comm, &options, error));
     return meet(comm, error);
 }

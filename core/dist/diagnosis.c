@@ -87,7 +87,7 @@ static const char *try_carrier(lyre_comm_diagnosis *d, bool peer_to_peer)
     for (size_t i = 0; i < sizeof invitation; i++)
         snprintf(spelt + 2 * i, 3, "%02x", invitation[i]);
 
-    double seconds = d->options.seconds > 0 ? d->options.seconds : PROBE_SECONDS;
+    double seconds = d->options.time_limit > 0 ? d->options.time_limit : PROBE_SECONDS;
     const char *place = TEXT("%d %d %d %d %g", comm->info.device, comm->info.rank, comm->info.size,
                              peer_to_peer, seconds / 2);
     probe *result = NEW(&d->job, probe, 1);

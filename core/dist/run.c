@@ -55,7 +55,7 @@ static lyre_status check(split *s, lyre_error *error)
 {
     if (!s->session || !s->inputs || !s->outputs || !s->input_count)
         return fail(error, LYRE_ERROR_ARGUMENT,
-                    "expected a model that has inputs, its session, and their tensors");
+                    "expected a session of a model that has inputs, and their tensors");
     s->samples = s->inputs->shape[0];
     for (size_t i = 0; i < s->input_count; i++) {
         const lyre_port *port = lyre_model_input(s->model, i);
@@ -181,11 +181,12 @@ static lyre_status run(split *s, lyre_error *error)
     return s->comm->info.size > 1 ? exchange_outputs(s, error) : LYRE_OK;
 }
 
-lyre_status lyre_comm_run(lyre_comm *comm, const lyre_model *model, lyre_session *session,
-                          const lyre_tensor *inputs, const lyre_tensor *outputs, lyre_error *error)
+lyre_status lyre_comm_run(lyre_comm *comm, lyre_session *session, const lyre_tensor *inputs,
+                          const lyre_tensor *outputs, lyre_error *error)
 {
     if (!comm)
         return fail_null(error);
+    const lyre_model *model = lyre_session_model(session);
     split s = {comm,
                model,
                session,

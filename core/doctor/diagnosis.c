@@ -223,7 +223,7 @@ lyre_status lyre_diagnose(const lyre_diagnosis_options *options, lyre_diagnosis 
                          .device = own.device,
                          .wants_cudnn = true,
                          .thorough = true,
-                         .seconds = own.seconds > 0 ? own.seconds : PROBE_SECONDS};
+                         .seconds = own.time_limit > 0 ? own.time_limit : PROBE_SECONDS};
     lyre_status status = job_run(&d->job, diagnose, d);
     d->job.error = NULL;
     if (status)

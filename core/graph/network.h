@@ -15,6 +15,8 @@ typedef struct network {
     lyre_port *inputs, *outputs;
     size_t executor_count, network_count; /* what else the file could have been asked to run */
     lyre_entry *executors, *networks;
+    size_t property_count;
+    lyre_property *properties;
     weight *weights;
     stock stock;  /* that their data is cut from, while loading */
     file **files; /* in the order that they were opened */

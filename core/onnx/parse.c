@@ -293,6 +293,16 @@ static onnx_graph *parse_graph(parser *p, scope s, pb_message message)
     return s.graph;
 }
 
+static void parse_metadata(job *job, network *network, pb_message model)
+{
+    network->properties = NEW(job, lyre_property, pb_count(model, MODEL_METADATA));
+    for (pb_field field; pb_find(&model, MODEL_METADATA, &field);) {
+        pb_message entry = pb_bytes(&field);
+        network->properties[network->property_count++] =
+            (lyre_property){pb_string_at(entry, ENTRY_KEY), pb_string_at(entry, ENTRY_VALUE)};
+    }
+}
+
 void onnx_parse(const onnx_source *source, pb_message message)
 {
     job *job = source->job;
@@ -320,6 +330,7 @@ void onnx_parse(const onnx_source *source, pb_message message)
     const char *version = pb_string_at(message, MODEL_PRODUCER_VERSION);
     network->info.producer = *name && *version ? job_format(job, "%s %s", name, version) : name;
     network->info.format = job_format(job, "ONNX opset %d", opset);
+    parse_metadata(job, network, message);
     network->input_count = graph->inputs.count;
     network->inputs = graph->input_ports;
     network->output_count = graph->outputs.count;

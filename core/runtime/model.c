@@ -194,6 +194,12 @@ const lyre_model_info *lyre_model_describe(const lyre_model *model)
     return model ? &model->network.info : NULL;
 }
 
+const lyre_property *lyre_model_property(const lyre_model *model, size_t index)
+{
+    return model && index < model->network.property_count ? &model->network.properties[index]
+                                                          : NULL;
+}
+
 const char *lyre_model_file(const lyre_model *model, size_t index)
 {
     return model ? network_path(&model->network, index) : NULL;

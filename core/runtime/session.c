@@ -65,7 +65,7 @@ static lyre_status choose_target(lyre_session *session, selection *selected, lyr
     target->tune = options->tune;
     target->unfused = options->unfused;
     target->no_winograd = options->no_winograd;
-    target->memory_limit = options->memory_limit;
+    target->memory_limit = options->device_memory_limit;
     target->progress = options->progress;
     target->progress_context = options->progress_context;
     target->cancelled = &session->cancelled;
@@ -182,7 +182,12 @@ void lyre_session_free(lyre_session *session)
     free(session);
 }
 
-const lyre_session_info *lyre_session_describe(lyre_session *session)
+const lyre_model *lyre_session_model(const lyre_session *session)
+{
+    return session ? session->model : NULL;
+}
+
+const lyre_session_info *lyre_session_describe(const lyre_session *session)
 {
     return session ? &session->info : NULL;
 }

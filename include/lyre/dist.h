@@ -26,7 +26,7 @@ typedef struct lyre_comm_options {
     /* The address of an MPI_Comm whose ranks to take; it is duplicated. By default the ranks are
      * all that the launcher started, and MPI is started if the caller has not done so. */
     const void *mpi_comm;
-    double seconds; /* the time limit; by default 600 */
+    double time_limit; /* in seconds; by default 600 */
 } lyre_comm_options;
 
 /* `options` may be NULL. With no launcher, the communicator has one rank and does without MPI. */
@@ -149,7 +149,7 @@ LYRE_API lyre_status lyre_comm_create_session(lyre_comm *comm, lyre_model *model
  * model's, in its order, on the host or the device. Every rank gives the whole batch, reads only
  * its share, and gets all of the outputs. If the model's batch size is fixed, a rank runs it as
  * often as its share needs. What was bound to the session must be bound again afterwards. */
-LYRE_API lyre_status lyre_comm_run(lyre_comm *comm, const lyre_model *model, lyre_session *session,
+LYRE_API lyre_status lyre_comm_run(lyre_comm *comm, lyre_session *session,
                                    const lyre_tensor *inputs, const lyre_tensor *outputs,
                                    lyre_error *error);
 

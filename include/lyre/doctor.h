@@ -11,9 +11,9 @@ extern "C" {
 typedef struct lyre_diagnosis lyre_diagnosis;
 
 typedef struct lyre_diagnosis_options {
-    size_t size;    /* sizeof(lyre_diagnosis_options) */
-    int device;     /* the GPU to judge for */
-    double seconds; /* the time limit of each probe; by default 60 */
+    size_t size;       /* sizeof(lyre_diagnosis_options) */
+    int device;        /* the GPU to judge for */
+    double time_limit; /* of each probe, in seconds; by default 60 */
 } lyre_diagnosis_options;
 
 /* Examines the machine. NVIDIA's libraries are loaded only in child processes, so one that aborts
@@ -38,7 +38,7 @@ typedef struct lyre_gpu {
     const char *name;
     const char *pci_id;
     int capability; /* as 90 for 9.0 */
-    size_t memory, free_memory;
+    size_t memory_bytes, free_bytes;
 } lyre_gpu;
 
 typedef enum lyre_severity {

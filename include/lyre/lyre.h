@@ -4,9 +4,10 @@
  *          into it. On success `error` is untouched. The library never aborts, exits or prints.
  * Threads  A model may be used by any number of threads at once; a session by one at a time,
  *          but for lyre_session_cancel.
- * Growth   A struct that the caller fills starts with its `size`, and zero is every field's
- *          default. A struct that the library hands out by pointer may gain fields at its end.
- *          Enumerations may gain values. */
+ * Growth   Options start with their `size`, and zero is every field's default. They may gain fields
+ *          past their end, and so may a struct that the library hands out by pointer. lyre_error,
+ *          lyre_tensor and lyre_limit never change. Enumerations may gain values.
+ * Bindings A bool is one byte, an enumeration is an int, and text is UTF-8. */
 #ifndef LYRE_LYRE_H
 #define LYRE_LYRE_H
 
@@ -19,6 +20,10 @@ extern "C" {
 #endif
 
 #define LYRE_VERSION "0.1.0"
+#define LYRE_VERSION_MAJOR 0
+#define LYRE_VERSION_MINOR 1
+#define LYRE_VERSION_PATCH 0
+
 #define LYRE_MAX_RANK 8
 
 /* How Lyre gives the version of any of NVIDIA's libraries, whatever its own encoding is. */
@@ -219,6 +224,14 @@ typedef struct lyre_model_info {
 /* Lives as long as the model. */
 LYRE_API const lyre_model_info *lyre_model_describe(const lyre_model *model);
 
+/* An entry of an ONNX file's metadata, where exporters put such things as the names of classes. */
+typedef struct lyre_property {
+    const char *key, *value;
+} lyre_property;
+
+/* In the file's order. It lives as long as the model. An index past the last gives NULL. */
+LYRE_API const lyre_property *lyre_model_property(const lyre_model *model, size_t index);
+
 /* The files that the model was read from, with the one that was named first, as they were opened.
  * A path lives as long as the model. An index past the last gives NULL. */
 LYRE_API const char *lyre_model_file(const lyre_model *model, size_t index);
@@ -264,13 +277,13 @@ typedef struct lyre_session_options {
     const char *backend;      /* "auto" (the default), "cpu", "ref", or an extension's name */
     lyre_precision precision; /* the CPU computes in fp32, and warns if asked for less */
     int device;               /* the index among the backend's devices */
-    int threads;         /* by default, as many as the affinity mask and the cgroup's quota allow */
-    bool strict;         /* make it an error for a GPU backend to leave a step on the CPU */
-    bool profile;        /* time each step; see lyre_step_info */
-    void *stream;        /* the caller's stream on that device, to use in place of a new one */
-    size_t memory_limit; /* on a plan's weights and working memory on a device; by default none */
-    bool step_by_step;   /* wait for each step, so that a device's fault names its node */
-    bool tune;           /* time the candidate kernels while compiling, and store the winners */
+    int threads;  /* by default, as many as the affinity mask and the cgroup's quota allow */
+    bool strict;  /* make it an error for a GPU backend to leave a step on the CPU */
+    bool profile; /* time each step; see lyre_step_info */
+    void *stream; /* the caller's stream on that device, to use in place of a new one */
+    size_t device_memory_limit; /* in bytes, on a plan's weights and working memory */
+    bool step_by_step;          /* wait for each step, so that a device's fault names its node */
+    bool tune; /* time the candidate kernels while compiling, and store the winners */
     /* A compute capability, as 90 for 9.0, for "cuda" or "cudnn" to plan for without a GPU or a
      * driver. Such a session can be prepared and inspected, but not run. */
     int plan_for;
@@ -288,6 +301,9 @@ LYRE_API lyre_status lyre_session_create(lyre_model *model, const lyre_session_o
 
 /* Waits for queued work, then frees the session. NULL is ignored. */
 LYRE_API void lyre_session_free(lyre_session *session);
+
+/* The model that the session runs, which lives at least as long as the session. */
+LYRE_API const lyre_model *lyre_session_model(const lyre_session *session);
 
 /* Binds the caller's buffer to an input, with no copy, until it is bound again. Each run reads
  * the buffer afresh and never writes to it. With `data` NULL this states only the type and shape,
@@ -366,7 +382,7 @@ typedef struct lyre_session_info {
 } lyre_session_info;
 
 /* Valid until the next call on the session. */
-LYRE_API const lyre_session_info *lyre_session_describe(lyre_session *session);
+LYRE_API const lyre_session_info *lyre_session_describe(const lyre_session *session);
 
 typedef struct lyre_step_info {
     const char *op;         /* the primitive and what is fused into it: "conv+bias+add+max" */

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -30,6 +31,17 @@ def test_inspect_shows_ports_and_steps(tmp_path):
     assert "left float32 [batch]x3 planned as 1x3" in lines
     assert any(" ref " in line and "subtract" in line for line in lines)
     assert "left=1x3" in result.stderr
+
+
+def test_inspect_gives_the_files_metadata(tmp_path):
+    path = identity_model(tmp_path, [2])
+    assert report("inspect", path)["metadata"] == []
+    entries = {"names": "{0: 'café',\n 1: \"tea\"}", "empty": ""}
+    model = onnx.load(path)
+    helper.set_model_props(model, entries)
+    onnx.save(model, path)
+    expected = [{"key": key, "value": value} for key, value in entries.items()]
+    assert report("inspect", path)["metadata"] == expected
 
 
 def test_a_named_dimension_is_given_once(tmp_path):

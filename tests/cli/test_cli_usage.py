@@ -13,6 +13,7 @@ def test_version_is_the_headers():
     header = (ROOT / "include/lyre/lyre.h").read_text()
     version = re.search(r'LYRE_VERSION "(.*)"', header)[1]
     assert lyre("--version").stdout == f"lyre {version}\n"
+    assert re.findall(r"LYRE_VERSION_\w+ (\d+)", header) == version.split(".")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -50,11 +51,12 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
         (f"inspect {DEMO}/lenet5.onnx --target sm_90 --backend cpu", "only the backends cuda"),
         ("compare m --tolerance -1", "a number above 0"),
         ("run m --top", "--top needs a value"),
-        ("run m -o --top 3", "--output needs a value"),
+        ("run m -o --top 3", "--output-dir needs a value"),
         ("run m --top 0", "found '0'"),
         ("run m --top=3x", "found '3x'"),
         ("run m --threads -1", "found '-1'"),
         ("run m --threads 99999999999", "found '99999999999'"),
+        ("run m --device-memory-limit 1.5G", "such as 512M or 8G, found '1.5G'"),
         ("run m --strict=no", "takes no value"),
         ("run m --mean 1,2", "one number or three"),
         ("run m --mean 1,2,3,4", "one number or three"),

@@ -153,7 +153,7 @@ def test_a_failed_capture_warns_and_still_runs(tmp_path, monkeypatch, call):
 
 
 def test_the_memory_limit_holds():
-    words = ["inspect", LENET, "--json", "--memory-limit", 1]
+    words = ["inspect", LENET, "--json", "--device-memory-limit", "1M"]
     lyre(*words)
     assert "the limit is 1048576" in failure(*words, "--shape", "256x1x28x28")
 

@@ -212,7 +212,7 @@ TEST(two_threads_capture_and_replay_at_once)
 TEST(the_memory_limit_refuses_only_what_is_too_large)
 {
     lyre_session *session =
-        open_demo((lyre_session_options){.backend = "cuda", .memory_limit = 40 << 20});
+        open_demo((lyre_session_options){.backend = "cuda", .device_memory_limit = 40 << 20});
     lyre_tensor many = images(0, 4000);
     assert_ok(lyre_session_set_input(session, "image", &many, test_error));
     assert_fails(lyre_session_prepare(session, test_error), LYRE_ERROR_MEMORY,

@@ -384,8 +384,8 @@ static void check_model(const char *path)
         lyre_tensor output =
             shaped(make(world, LYRE_F32, samples * sample_elements(out), memory), out, samples);
         SUCCEEDS(lyre_comm_broadcast(world, &input, 0, &error));
-        FAILS(lyre_comm_run(world, model, session, &input, &(lyre_tensor){0}, &error), "output '");
-        SUCCEEDS(lyre_comm_run(world, model, session, &input, &output, &error));
+        FAILS(lyre_comm_run(world, session, &input, &(lyre_tensor){0}, &error), "output '");
+        SUCCEEDS(lyre_comm_run(world, session, &input, &output, &error));
         double *inputs = take_values(world, &input);
         double *outputs = take_values(world, &output);
         expect_outputs(model, inputs, outputs, samples);
@@ -447,7 +447,8 @@ static void print_layout(void)
 int main(int argc, char **argv)
 {
     const char *seconds = getenv("LYRE_TEST_SECONDS");
-    lyre_comm_options options = {sizeof options, .seconds = seconds ? strtod(seconds, NULL) : 120};
+    lyre_comm_options options = {sizeof options,
+                                 .time_limit = seconds ? strtod(seconds, NULL) : 120};
     EXPECT(argc > 1);
     backend = argv[1];
     memory = strcmp(backend, "cpu") == 0 ? LYRE_MEMORY_HOST : LYRE_MEMORY_DEVICE;

@@ -43,7 +43,8 @@ static void print_gpus(const lyre_diagnosis *diagnosis)
         listing_add(&listing, "%s", gpu->name);
         listing_add(&listing, "compute capability %d.%d", gpu->capability / 10,
                     gpu->capability % 10);
-        listing_add(&listing, "%zu of %zu MiB free", gpu->free_memory >> 20, gpu->memory >> 20);
+        listing_add(&listing, "%zu of %zu MiB free", gpu->free_bytes >> 20,
+                    gpu->memory_bytes >> 20);
         listing_add(&listing, "PCI %s", gpu->pci_id);
     }
     listing_finish(&listing);
@@ -100,8 +101,8 @@ static void write_machine(json *json, const lyre_diagnosis *diagnosis)
         json_string(json, "name", gpu->name);
         json_string(json, "pci_id", gpu->pci_id);
         json_integer(json, "compute_capability", gpu->capability);
-        json_integer(json, "memory_bytes", (int64_t)gpu->memory);
-        json_integer(json, "free_bytes", (int64_t)gpu->free_memory);
+        json_integer(json, "memory_bytes", (int64_t)gpu->memory_bytes);
+        json_integer(json, "free_bytes", (int64_t)gpu->free_bytes);
         json_close(json, '}');
     }
     json_close(json, ']');

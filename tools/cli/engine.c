@@ -55,7 +55,7 @@ lyre_session_options engine_settings(const options *options)
         .threads = options->threads,
         .strict = options->strict,
         .profile = options->profile || options->trace,
-        .memory_limit = (size_t)options->memory_limit << 20,
+        .device_memory_limit = options->device_memory_limit,
         .step_by_step = options->step_by_step,
         .unfused = options->unfused,
         .no_winograd = options->no_winograd,

@@ -127,6 +127,19 @@ static void write_entries(json *json, const char *key, const lyre_model *model,
     json_close(json, ']');
 }
 
+static void write_metadata(json *json, const lyre_model *model)
+{
+    json_open(json, "metadata", '[');
+    const lyre_property *property;
+    for (size_t i = 0; (property = lyre_model_property(model, i)); i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "key", property->key);
+        json_string(json, "value", property->value);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void write_side(json *json, const char *key, side side)
 {
     json_open(json, key, '[');
@@ -154,6 +167,7 @@ static void write_json(const char *path, const engine *engine, side inputs, side
     json_string(&json, "producer", model->producer);
     json_integer(&json, "node_count", (int64_t)model->node_count);
     json_integer(&json, "weight_bytes", (int64_t)model->weight_bytes);
+    write_metadata(&json, engine->model);
     write_entries(&json, "executors", engine->model, lyre_model_executor);
     write_entries(&json, "networks", engine->model, lyre_model_network);
     write_side(&json, "inputs", inputs);

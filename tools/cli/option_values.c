@@ -86,6 +86,21 @@ static bool parse_divisors(scope *scope, const char *text, void *field)
     return is_valid;
 }
 
+static bool parse_size(scope *scope, const char *text, void *field)
+{
+    static const char *const multiples[] = {"K", "M", "G", "T"};
+    (void)scope;
+    scanner scanner = scanner_of_string(text);
+    int64_t count;
+    if (!scan_count(&scanner, &count))
+        return false;
+    int shift = 0;
+    for (size_t i = 0; !shift && i < COUNT_OF(multiples); i++)
+        shift = scan_word(&scanner, multiples[i]) ? 10 * ((int)i + 1) : 0;
+    *(uint64_t *)field = (uint64_t)count << shift;
+    return scan_end(&scanner) && count <= INT64_MAX >> shift;
+}
+
 static bool parse_shape(scope *scope, const char *text, void *field)
 {
     shape_option option = {0};
@@ -109,24 +124,16 @@ static bool parse_shape(scope *scope, const char *text, void *field)
 /* The library knows the names. */
 static bool parse_limit(scope *scope, const char *text, void *field)
 {
-    static const char *const multiples[] = {"K", "M", "G", "T"};
-    char *rest = scope_format(scope, "%s", text);
-    const char *name = strsep(&rest, "=");
-    scanner scanner = scanner_of_string(rest ? rest : "");
-    int64_t count;
-    if (!scan_count(&scanner, &count))
-        return false;
-    int shift = 0;
-    for (size_t i = 0; !shift && i < COUNT_OF(multiples); i++)
-        shift = scan_word(&scanner, multiples[i]) ? 10 * ((int)i + 1) : 0;
-
     limit_options *list = field;
     lyre_limit *items = scope_allocate(scope, list->count + 2, sizeof *items);
     for (size_t i = 0; i < list->count; i++)
         items[i] = list->items[i];
-    items[list->count++] = (lyre_limit){name, (uint64_t)count << shift};
     list->items = items;
-    return scan_end(&scanner) && count <= INT64_MAX >> shift;
+
+    lyre_limit *added = &items[list->count++];
+    char *value = scope_format(scope, "%s", text);
+    added->name = strsep(&value, "=");
+    return value && parse_size(scope, value, &added->value);
 }
 
 static bool parse_paths(scope *scope, const char *text, void *field)
@@ -156,6 +163,7 @@ const value_kind value_target = {"a compute capability, such as sm_90", parse_ta
 const value_kind value_positive = {"a number above 0, such as 1e-3", parse_positive};
 const value_kind value_scale = {"a number other than 0, such as 1 or 1/255", parse_scale};
 const value_kind value_fraction = {"a fraction from 0.01 to 1, such as 224/256", parse_fraction};
+const value_kind value_size = {"a number of bytes, such as 512M or 8G", parse_size};
 const value_kind value_means = {"one number or three, such as 0.485,0.456,0.406", parse_means};
 const value_kind value_divisors = {"one number or three, none of them 0", parse_divisors};
 const value_kind value_shape = {"a name and up to 8 sizes, such as image=1x3x224x224", parse_shape};

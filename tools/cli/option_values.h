@@ -18,6 +18,7 @@ extern const value_kind value_target;   /* int */
 extern const value_kind value_positive; /* double */
 extern const value_kind value_scale;    /* double */
 extern const value_kind value_fraction; /* double */
+extern const value_kind value_size;     /* uint64_t */
 extern const value_kind value_means;    /* channel_values */
 extern const value_kind value_divisors; /* channel_values */
 extern const value_kind value_shape;    /* shape_options, which it adds to */

@@ -27,7 +27,7 @@ enum {
 #define FIELD(name) offsetof(options, name)
 
 static const option general_options[] = {
-    {"--output", "-o", "DIR", &value_path, FIELD(output_folder), FOR_RUN | FOR_BATCH,
+    {"--output-dir", "-o", "DIR", &value_path, FIELD(output_folder), FOR_RUN | FOR_BATCH,
      "write output k as DIR/<k>-<name>.npy"},
     {"--batch-size", NULL, "N", &value_count, FIELD(batch_size), FOR_BATCH,
      "samples in each run (default: 32, or the model's fixed size)"},
@@ -65,8 +65,8 @@ static const option general_options[] = {
      "to wait for a rank (default: 600), or in doctor, a probe (60)"},
     {"--strict", NULL, NULL, NULL, FIELD(strict), FOR_ALL,
      "fail if a GPU backend leaves a step on the CPU"},
-    {"--memory-limit", NULL, "MIB", &value_count, FIELD(memory_limit), FOR_ALL,
-     "the most GPU memory for weights and working memory"},
+    {"--device-memory-limit", NULL, "SIZE", &value_size, FIELD(device_memory_limit), FOR_ALL,
+     "for weights and working memory on a GPU, as 512M or 8G"},
     {"--limit", NULL, "NAME=VALUE", &value_limit, FIELD(limits), FOR_ALL,
      "bound the model, as in total_bytes=512M; may be repeated"},
     {"--step-by-step", NULL, NULL, NULL, FIELD(step_by_step), FOR_RUN | FOR_BENCH | FOR_VERIFY,

@@ -78,8 +78,8 @@ typedef struct options {
     int threads;
     int top;
     int runs;
-    int memory_limit; /* in MiB */
     int time_limit;
+    uint64_t device_memory_limit;
     double tolerance;
     bool resume;
     bool skip_unreadable;

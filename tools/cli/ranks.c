@@ -7,7 +7,7 @@
 
 lyre_status ranks_join(double time_limit, bool verbose, lyre_comm **comm, lyre_error *error)
 {
-    lyre_comm_options settings = {sizeof settings, .seconds = time_limit};
+    lyre_comm_options settings = {sizeof settings, .time_limit = time_limit};
     TRY(lyre_comm_create(&settings, comm, error));
     if (lyre_comm_describe(*comm)->rank && !verbose)
         say_library_logs(LYRE_LOG_WARNING);
