@@ -40,12 +40,6 @@ static sheet operand(const lyre_launch *launch, int input, int64_t head, int64_t
     return sheet_of(&launch->node->inputs[input], launch->inputs[input], head, row, 0);
 }
 
-static void pack(const panels *b, sheet source, float *packed)
-{
-    for (int64_t column = 0; column < b->n; column += b->simd->panel_width)
-        panel_pack(b, packed, column, 0, b->k, &source);
-}
-
 static void multiply(const sheet *a, int64_t rows, const panels *b, const float *packed,
                      const sheet *c, workspace *w, float *spare)
 {
@@ -108,8 +102,10 @@ static void attend(const void *context, int64_t task, int thread)
     float *spare = (float *)scores.data + a->block_rows * a->pitch;
     if (w->head != head) {
         sheet k = operand(launch, KEYS, head, 0);
-        pack(&a->keys, (sheet){k.data, LYRE_F32, k.column_stride, k.row_stride}, keys);
-        pack(&a->values, operand(launch, VALUES, head, 0), values);
+        sheet v = operand(launch, VALUES, head, 0);
+        pack_patch(&a->keys, keys, whole_matrix(&a->keys),
+                   &(sheet){k.data, LYRE_F32, k.column_stride, k.row_stride});
+        pack_patch(&a->values, values, whole_matrix(&a->values), &v);
         w->head = head;
     }
 

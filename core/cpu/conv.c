@@ -95,17 +95,12 @@ static int64_t pointwise_stride(const lyre_node *node, const geometry *g)
     return view_reshape(node->inputs, 2, shape, &rows) ? max64(rows.strides[0], 1) : 0;
 }
 
-static void pack(const product *p, const float *weights, int64_t group, int64_t column,
+static void pack(const product *p, const float *weights, int64_t group, int64_t column, int64_t end,
                  float *packed)
 {
-    const conv *c = (const conv *)p;
-    const view *w = &p->node->inputs[1];
-    for (int64_t tap = 0; tap < c->geometry.taps; tap++) {
-        int64_t position =
-            view_position(w, w->rank - 1, group * p->panels.n * c->geometry.taps + tap);
-        sheet matrix = {(float *)weights + position, LYRE_F32, view_stride(w, 1), w->strides[0]};
-        panel_pack(&p->panels, packed, column, tap * c->channels, c->channels, &matrix);
-    }
+    const view *filters = &p->node->inputs[1];
+    pack_filters(&p->panels, packed, column, end, filters,
+                 weights + group * p->panels.n * filters->strides[0]);
 }
 
 static const char *decline(const lyre_node *node)

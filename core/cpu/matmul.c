@@ -17,11 +17,12 @@ static view distinct_matrices(const view *b)
     return distinct;
 }
 
-static void pack(const product *p, const float *b, int64_t slot, int64_t column, float *packed)
+static void pack(const product *p, const float *b, int64_t slot, int64_t column, int64_t end,
+                 float *packed)
 {
     view distinct = distinct_matrices(&p->node->inputs[1]);
     sheet matrix = sheet_of(&distinct, (void *)b, slot, 0, 0);
-    panel_pack(&p->panels, packed, column, 0, p->depth, &matrix);
+    pack_patch(&p->panels, packed, (patch){0, p->depth, column, end - column}, &matrix);
 }
 
 static const char *decline(const lyre_node *node)

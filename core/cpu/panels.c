@@ -4,10 +4,21 @@
 #include <string.h>
 
 enum {
-    TRANSPOSED_ROWS = 16 /* a cache line's worth from each column at a time */
+    TRANSPOSED_ROWS = 16, /* a cache line's worth from each column at a time */
+    LINE_FLOATS = 16,
+    COPIED_ROWS = 16,
+    STAGED_FLOATS = 2304
 };
 
 typedef float four __attribute__((vector_size(4 * sizeof(float))));
+
+/* Four lanes of two vectors, counted through both. Spelt as a literal, GCC would use scalars. */
+#ifdef __clang__
+#define PICK __builtin_shufflevector
+#else
+typedef int32_t places __attribute__((vector_size(sizeof(four))));
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (places){__VA_ARGS__})
+#endif
 
 static four load_four(const float *from)
 {
@@ -27,12 +38,12 @@ static void transpose_square(float *to, int64_t to_stride, const float *from, in
     four b = load_four(from + from_stride);
     four c = load_four(from + 2 * from_stride);
     four d = load_four(from + 3 * from_stride);
-    four upper[] = {{a[0], b[0], a[1], b[1]}, {a[2], b[2], a[3], b[3]}};
-    four lower[] = {{c[0], d[0], c[1], d[1]}, {c[2], d[2], c[3], d[3]}};
+    four upper[] = {PICK(a, b, 0, 4, 1, 5), PICK(a, b, 2, 6, 3, 7)};
+    four lower[] = {PICK(c, d, 0, 4, 1, 5), PICK(c, d, 2, 6, 3, 7)};
 #pragma GCC unroll 2
     for (int i = 0; i < 2; i++, to += 2 * to_stride) {
-        store_four(to, (four){upper[i][0], upper[i][1], lower[i][0], lower[i][1]});
-        store_four(to + to_stride, (four){upper[i][2], upper[i][3], lower[i][2], lower[i][3]});
+        store_four(to, PICK(upper[i], lower[i], 0, 1, 4, 5));
+        store_four(to + to_stride, PICK(upper[i], lower[i], 2, 3, 6, 7));
     }
 }
 
@@ -44,9 +55,12 @@ static int64_t interleave_three(float *to, const float *from, int64_t stride, in
         four a = load_four(from);
         four b = load_four(from + stride);
         four c = load_four(from + 2 * stride);
-        store_four(to, (four){a[0], b[0], c[0], a[1]});
-        store_four(to + 4, (four){b[1], c[1], a[2], b[2]});
-        store_four(to + 8, (four){c[2], a[3], b[3], c[3]});
+        four ab = PICK(a, b, 0, 2, 4, 6);
+        four bc = PICK(b, c, 1, 3, 5, 7);
+        four ca = PICK(c, a, 0, 2, 5, 7);
+        store_four(to, PICK(ab, ca, 0, 2, 4, 6));
+        store_four(to + 4, PICK(bc, ab, 0, 2, 5, 7));
+        store_four(to + 8, PICK(ca, bc, 1, 3, 5, 7));
     }
     return done;
 }
@@ -69,21 +83,81 @@ void transpose_floats(float *to, int64_t width, const float *from, const sheet *
     }
 }
 
-void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows,
-                const sheet *source)
+static void copy_row(float *to, const float *from, int64_t count)
+{
+    if (count ==
+        LINE_FLOATS) /* the usual width, for which a call would take longer than the copy */
+        memcpy(to, from, LINE_FLOATS * sizeof *to);
+    else
+        memcpy(to, from, count * sizeof *to);
+}
+
+static void pack_panel(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows,
+                       const float *from, const sheet *source)
 {
     int64_t columns = panel_columns(p, column);
     int64_t width = round_up(columns, p->simd->lanes);
     float *to = packed + panel_offset(p, column, row);
-    const float *from = (const float *)source->data + column * source->column_stride;
+    from += column * source->column_stride;
     if (columns < width)
         memset(to, 0, rows * width * sizeof *to);
-    if (source->column_stride != 1) {
+    if (source->column_stride != 1)
         transpose_floats(to, width, from, source, rows, columns);
-        return;
+    else
+        for (int64_t r = 0; r < rows; r++)
+            copy_row(to + r * width, from + r * source->row_stride, columns);
+}
+
+/* In the source's order, since that comes from further away. */
+void pack_patch(const panels *p, float *packed, patch part, const sheet *source)
+{
+    int64_t most = source->column_stride == 1 ? COPIED_ROWS : part.rows;
+    for (int64_t r = 0; r < part.rows; r += most)
+        for (int64_t c = 0; c < part.columns; c += p->simd->panel_width)
+            pack_panel(p, packed, part.column + c, part.row + r, min64(most, part.rows - r),
+                       (const float *)source->data + r * source->row_stride, source);
+}
+
+/* Files have the taps of one channel side by side. Transposing those together, and sorting the
+ * rows afterwards, reads each cache line once. */
+static void pack_channels_first(const panels *p, float *packed, int64_t column, int64_t taps,
+                                const sheet *source)
+{
+    float staged[STAGED_FLOATS];
+    panels stage = {p->simd, 0, panel_columns(p, column)};
+    int64_t width = round_up(stage.n, p->simd->lanes);
+    int64_t channels = p->k / taps;
+    int64_t most = STAGED_FLOATS / width / taps / 4 * 4;
+    const float *from = (const float *)source->data + column * source->column_stride;
+    for (int64_t first = 0; first < channels; first += most) {
+        int64_t count = min64(most, channels - first);
+        pack_panel(&stage, staged, 0, 0, count * taps, from + first * taps, source);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            float *to = packed + panel_offset(p, column, tap * channels + first);
+            for (int64_t i = 0; i < count; i++)
+                copy_row(to + i * width, staged + (i * taps + tap) * width, width);
+        }
     }
-    for (int64_t r = 0; r < rows; r++)
-        memcpy(to + r * width, from + r * source->row_stride, columns * sizeof *to);
+}
+
+void pack_filters(const panels *p, float *packed, int64_t column, int64_t end, const view *filters,
+                  const float *data)
+{
+    int64_t channels = view_length(filters, 1);
+    int64_t taps = p->k / channels;
+    bool channels_first = taps > 1 && view_stride(filters, 1) == taps &&
+                          4 * taps * p->simd->panel_width <= STAGED_FLOATS;
+    for (int64_t tap = 0; tap < taps && channels_first; tap++)
+        channels_first = view_position(filters, filters->rank - 1, tap) == tap;
+
+    sheet matrix = {(float *)data, LYRE_F32, channels_first ? 1 : view_stride(filters, 1),
+                    filters->strides[0]};
+    for (; channels_first && column < end; column += p->simd->panel_width)
+        pack_channels_first(p, packed, column, taps, &matrix);
+    for (int64_t tap = 0; !channels_first && tap < taps; tap++) {
+        matrix.data = (float *)data + view_position(filters, filters->rank - 1, tap);
+        pack_patch(p, packed, (patch){tap * channels, channels, column, end - column}, &matrix);
+    }
 }
 
 void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers,

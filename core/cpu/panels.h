@@ -33,9 +33,23 @@ static inline int64_t panel_offset(const panels *p, int64_t column, int64_t row)
 void transpose_floats(float *to, int64_t width, const float *from, const sheet *source,
                       int64_t rows, int64_t columns);
 
-/* Fills in `rows` of its rows from `row` on. `source` starts at that row, and at column 0. */
-void panel_pack(const panels *p, float *packed, int64_t column, int64_t row, int64_t rows,
-                const sheet *source);
+/* A rectangle of such a matrix, which starts with a panel and ends with one. */
+typedef struct patch {
+    int64_t row, rows, column, columns;
+} patch;
+
+static inline patch whole_matrix(const panels *p)
+{
+    return (patch){.rows = p->k, .columns = p->n};
+}
+
+/* `source` starts at the patch's first row, and at column 0. */
+void pack_patch(const panels *p, float *packed, patch part, const sheet *source);
+
+/* The same for a convolution's filters (n, window..., channels), whose matrix has the channels of
+ * one tap after those of the last. Whole panels, from `column` up to `end`. */
+void pack_filters(const panels *p, float *packed, int64_t column, int64_t end, const view *filters,
+                  const float *data);
 
 /* Points `pointers` at rows of a left-hand matrix, or at copies in `spare` if they are strided. */
 void point_at_rows(const sheet *matrix, int64_t rows, int64_t k, const float **pointers,

@@ -41,26 +41,27 @@ static int64_t count_panels(const product *p)
     return ceil_div(p->panels.n, p->panels.simd->panel_width);
 }
 
-/* `index` counts the panels of all the distinct B's. */
-static void pack_panel(const product *p, const float *b, int64_t index, float *packed)
+/* `first` and `end` count the panels of all the distinct B's. */
+static void pack_panels(const product *p, const float *b, int64_t first, int64_t end, float *packed)
 {
-    int64_t slot = index / count_panels(p);
-    p->pack(p, b, slot, index % count_panels(p) * p->panels.simd->panel_width,
-            packed + slot * panels_floats(&p->panels));
+    int64_t count = count_panels(p);
+    int64_t width = p->panels.simd->panel_width;
+    for (int64_t slot = first / count; slot * count < end; slot++)
+        p->pack(p, b, slot, max64(first - slot * count, 0) * width,
+                min64((end - slot * count) * width, p->panels.n),
+                packed + slot * panels_floats(&p->panels));
 }
 
 static void pack_range(const lyre_launch *launch, int64_t first, int64_t end, int thread)
 {
     (void)thread;
-    for (int64_t index = first; index < end; index++)
-        pack_panel(launch->state, launch->inputs[1], index, scratch_for_b(launch));
+    pack_panels(launch->state, launch->inputs[1], first, end, scratch_for_b(launch));
 }
 
 static void pack_constant(const void *context, const void *constant, void *result)
 {
     const product *p = context;
-    for (int64_t index = 0; index < count_slots(p) * count_panels(p); index++)
-        pack_panel(p, constant, index, result);
+    pack_panels(p, constant, 0, count_slots(p) * count_panels(p), result);
 }
 
 /* The part of B that follows the pass from `k` to `k_end` of a band's panel at `column`. */

@@ -19,8 +19,9 @@ struct product {
     /* Fills in the pointers of a strip, for the rows of a block. */
     void (*find_rows)(const product *p, const float *a, const block *block, const float **pointers,
                       float *spare);
-    /* Packs the panel at `column` of one of the distinct B's. */
-    void (*pack)(const product *p, const float *b, int64_t slot, int64_t column, float *packed);
+    /* Packs the panels from `column` up to `end` of one of the distinct B's. */
+    void (*pack)(const product *p, const float *b, int64_t slot, int64_t column, int64_t end,
+                 float *packed);
 
     /* The rest is product_prepare's. */
     panels panels;

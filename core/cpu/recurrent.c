@@ -45,10 +45,8 @@ static void pack(const void *context, const void *weights, void *result)
     for (int64_t direction = 0; direction < r->weights->shape[0]; direction++) {
         for (const panels *p = r->matrices; p < r->matrices + 2; packed += panels_floats(p++)) {
             int64_t first = p == r->matrices ? 0 : r->matrices->n;
-            for (int64_t column = 0; column < p->n; column += p->simd->panel_width) {
-                sheet source = sheet_of(r->weights, (void *)weights, direction, 0, first);
-                panel_pack(p, packed, column, 0, p->k, &source);
-            }
+            sheet source = sheet_of(r->weights, (void *)weights, direction, 0, first);
+            pack_patch(p, packed, whole_matrix(p), &source);
         }
     }
 }

@@ -9,6 +9,7 @@
 #include "cpu/tail.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     AXIS_Y = AXIS_X - 1,
@@ -19,7 +20,7 @@ enum {
     BLOCK_FLOATS = 80 << 10, /* of a block's points and their products, which should stay in L2 */
     LEAST_BLOCK_TILES = 24,  /* over which each weight that comes from memory is used */
     MOST_BLOCK_TILES = 96,
-    PACKED_CHANNELS = 8,
+    PACKED_FLOATS = 128,
     TRANSFORM_COST = 12 /* of a point of one channel, in multiply-adds */
 };
 
@@ -163,27 +164,32 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
 
 /* ---- Preparing ------------------------------------------------------------------------------ */
 
+/* A few channels at a time, by way of the stack: the points' places are a power of two apart, so
+ * writing to all of them at once would thrash the cache. */
 static void pack_panel(const winograd *w, const float *filters, int64_t column, float *packed)
 {
-    const int64_t *strides = w->filters->strides;
+    const simd_kernels *simd = w->tail.simd;
     int64_t start = column / BAND_COLUMNS * BAND_COLUMNS;
     panels band = band_at(w, start);
-    panels part = {band.simd, PACKED_CHANNELS, panel_columns(&band, column - start)};
+    panels part = {.simd = simd, .n = panel_columns(&band, column - start)};
+    int64_t most = PACKED_FLOATS / simd->panel_width;
     packed += start * w->channels * w->points;
-    for (int64_t channel = 0; channel < w->channels; channel += part.k) {
-        float taps[TAPS][PACKED_CHANNELS * BAND_COLUMNS];
+    filters += column * w->filters->strides[0];
+    for (int64_t channel = 0; channel < w->channels; channel += most) {
+        view few = view_slice(w->filters, 3, channel, min64(most, w->channels - channel), 1);
+        part.k = TAPS * few.shape[3];
+        float taps[TAPS * PACKED_FLOATS];
+        pack_filters(&part, taps, 0, part.n, &few, filters + channel * few.strides[3]);
+
+        int64_t count = panels_floats(&part) / TAPS;
         const float *rows[TAPS];
-        part.k = min64(PACKED_CHANNELS, w->channels - channel);
-        for (int tap = 0; tap < TAPS; tap++) {
-            int64_t position = column * strides[0] + tap / 3 * strides[1] + tap % 3 * strides[2] +
-                               channel * strides[3];
-            panel_pack(&part, taps[tap], 0, 0, part.k,
-                       &(sheet){(float *)filters + position, LYRE_F32, strides[3], strides[0]});
-            rows[tap] = taps[tap];
-        }
-        band.simd->spread_filter(w->side, rows, panels_floats(&part),
-                                 packed + panel_offset(&band, column - start, channel),
-                                 panels_floats(&band));
+        for (int tap = 0; tap < TAPS; tap++)
+            rows[tap] = taps + tap * count;
+        float points[MOST_TILE_POINTS * MOST_TILE_POINTS][PACKED_FLOATS + SKEW];
+        simd->spread_filter(w->side, rows, count, *points, COUNT_OF(*points));
+        float *to = packed + panel_offset(&band, column - start, channel);
+        for (int64_t point = 0; point < w->points; point++, to += panels_floats(&band))
+            memcpy(to, points[point], count * sizeof *to);
     }
 }
 
