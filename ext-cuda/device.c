@@ -148,3 +148,13 @@ lyre_status gpu_upload(void *device, void *to, const void *from, size_t bytes, l
     gpu_leave(gpu);
     return status;
 }
+
+lyre_status gpu_wait(void *device, void *native_stream, lyre_error *error)
+{
+    gpu *gpu = device;
+    gpu_enter(gpu);
+    lyre_status status =
+        native_stream ? CU(gpu, cuStreamSynchronize, native_stream) : CU(gpu, cuCtxSynchronize, );
+    gpu_leave(gpu);
+    return status;
+}

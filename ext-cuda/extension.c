@@ -54,7 +54,9 @@ static const lyre_device device = {.version = LYRE_BACKEND_ABI,
                                    .copy = stream_copy,
                                    .wait = stream_wait,
                                    .replay = stream_replay,
-                                   .communicator = &communicator};
+                                   .communicator = &communicator,
+                                   .native_stream = stream_native,
+                                   .wait_native = gpu_wait};
 
 static const lyre_backend backend = {LYRE_BACKEND_ABI, sizeof(lyre_backend), "cuda", &device,
                                      (const lyre_provider *const[]){&cuda_provider, NULL}};

@@ -30,6 +30,7 @@ lyre_status load_functions(const lyre_host *host, lyre_library library, const ch
 #define EACH_DRIVER_FUNCTION(X)    \
     X(cuCtxPopCurrent)             \
     X(cuCtxPushCurrent)            \
+    X(cuCtxSynchronize)            \
     X(cuDeviceGet)                 \
     X(cuDeviceGetAttribute)        \
     X(cuDeviceGetCount)            \
@@ -166,10 +167,12 @@ lyre_status gpu_identify(void *device, uint8_t identity[LYRE_IDENTITY_BYTES], ly
 lyre_status gpu_allocate(void *device, size_t bytes, void **memory, lyre_error *error);
 void gpu_release(void *device, void *memory);
 lyre_status gpu_upload(void *device, void *to, const void *from, size_t bytes, lyre_error *error);
+lyre_status gpu_wait(void *device, void *native_stream, lyre_error *error);
 
 lyre_status stream_create(void *device, const lyre_session_options *options, void **created,
                           lyre_error *error);
 void stream_destroy(void *opaque);
+void *stream_native(void *opaque);
 void stream_enter(void *opaque);
 void stream_leave(void *opaque);
 lyre_status stream_copy(void *opaque, lyre_direction direction, void *to, const void *from,

@@ -58,6 +58,11 @@ void stream_destroy(void *opaque)
     free(stream);
 }
 
+void *stream_native(void *opaque)
+{
+    return ((gpu_stream *)opaque)->main;
+}
+
 void stream_enter(void *opaque)
 {
     gpu_enter(((gpu_stream *)opaque)->gpu);

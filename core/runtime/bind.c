@@ -57,7 +57,7 @@ static lyre_status check_memory(const lyre_session *session, const lyre_tensor *
 {
     const device *device = session->target.device;
     int64_t alignment = tensor->memory == LYRE_MEMORY_HOST ? dtype_size(tensor->dtype) : 16;
-    if ((uintptr_t)tensor->data % alignment)
+    if (tensor->data && (uintptr_t)tensor->data % alignment)
         return fail(error, LYRE_ERROR_INPUT,
                     "expected data aligned to %" PRId64 " bytes, found it at %p", alignment,
                     tensor->data);
@@ -162,16 +162,15 @@ lyre_status lyre_session_set_output(lyre_session *session, const char *name,
     const network *network = session->network;
     size_t index = 0; /* of outputs with one name, always the first is bound */
     TRY(find_port(network->outputs, network->output_count, "output", name, &index, error));
-    lyre_tensor bound = {0};
-    if (tensor && tensor->data) {
-        lyre_status status = check_output(session, &network->outputs[index], tensor, error);
-        if (status) {
-            error_prepend(error, "output '%s': ", name);
-            return status;
-        }
-        bound = *tensor;
-        bound.bytes = tensor->bytes ? tensor->bytes : (size_t)lyre_tensor_bytes(tensor);
+    lyre_tensor bound = tensor ? *tensor : (lyre_tensor){0};
+    lyre_status status = bound.data ? check_output(session, &network->outputs[index], &bound, error)
+                                    : check_memory(session, &bound, error);
+    if (status) {
+        error_prepend(error, "output '%s': ", name);
+        return status;
     }
+    if (bound.data && !bound.bytes)
+        bound.bytes = lyre_tensor_bytes(&bound);
     session->bound_outputs[index] = bound;
     session->output_memory[index] = bound.memory;
     return LYRE_OK;

@@ -201,6 +201,7 @@ lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *err
     TRY(RESERVE(session, &session->carried[0], slot, session->input_count, error));
     for (size_t i = 0; i < session->input_count; i++)
         carried_slots(session)[i] = (slot){.data = inputs[i].data, .bytes = inputs[i].bytes};
+    depot_collect(session);
     blocks_reset(&session->blocks, inputs, session->input_count);
     TRY(enter_stage(session,
                     (plan_request){.key = inputs_key(session),

@@ -88,6 +88,8 @@ static void announce(lyre_session *session, const selection *selected)
                                         .driver_version = selected->driver_version,
                                         .cuda_version = selected->cuda_version,
                                         .cudnn_version = selected->cudnn_version};
+    if (device->table->native_stream)
+        session->info.stream = device->table->native_stream(session->stream);
     const char *joint = *selected->why ? "; " : "";
     if (device == session->target.cpu)
         log_message(LYRE_LOG_NOTICE, "cpu: %s, %d thread%s%s%s", device->name, threads,
@@ -172,6 +174,7 @@ void lyre_session_free(lyre_session *session)
     for (size_t i = 0; i < COUNT_OF(on_host); i++)
         release(session, LYRE_MEMORY_HOST, on_host[i]);
     release(session, LYRE_MEMORY_DEVICE, session->arenas[LYRE_MEMORY_DEVICE]);
+    depot_close(session);
     blocks_free(session->blocks.all);
     trail_free(session);
     lyre_model_free(session->model);

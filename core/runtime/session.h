@@ -66,6 +66,7 @@ struct lyre_session {
     size_t stage;     /* how many have run before it */
     toll toll;        /* of the run, so far */
     blocks blocks;
+    struct depot *depot;    /* NULL until the caller takes an output */
     reservation carried[2]; /* the slots of the inputs of even stages, and of odd ones */
     reservation made;       /* those of the current stage's outputs */
     reservation arenas[2];  /* by lyre_memory */
@@ -123,6 +124,14 @@ static inline void *session_resolve(const lyre_session *session, address at)
 {
     return address_resolve(at, (char *const *)session->bases.memory);
 }
+
+/* ---- leases.c ------------------------------------------------------------------------------- */
+
+/* Moves the blocks that have come back from the caller to the session's list. */
+void depot_collect(lyre_session *session);
+
+/* Frees those that have come back, and lets the rest be freed as they do. */
+void depot_close(lyre_session *session);
 
 /* ---- trail.c -------------------------------------------------------------------------------- */
 

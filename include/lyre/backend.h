@@ -190,6 +190,11 @@ typedef struct lyre_device {
 
     /* Optional. Without it, every rank takes one device, whose tensors go through the host. */
     const lyre_communicator *communicator;
+
+    /* These two are optional, and deal in streams as callers know them, such as a CUstream. */
+    void *(*native_stream)(void *stream);
+    /* Returns when the work queued on such a stream is done, or for NULL, all of the device's. */
+    lyre_status (*wait_native)(void *device, void *native_stream, lyre_error *error);
 } lyre_device;
 
 typedef struct lyre_backend {

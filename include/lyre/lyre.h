@@ -319,7 +319,8 @@ LYRE_API lyre_status lyre_session_set_sequence(lyre_session *session, const char
 
 /* Makes runs write an output straight into the caller's buffer, which must not overlap another
  * bound buffer. Its room is `bytes`, or if that is 0, what the shape takes; a run that needs more
- * fails before it writes there. NULL goes back to the session's own memory. */
+ * fails before it writes there. NULL goes back to the session's own memory on the host. A tensor
+ * with `data` NULL does so too, but in the memory that its `memory` and `device` name. */
 LYRE_API lyre_status lyre_session_set_output(lyre_session *session, const char *name,
                                              const lyre_tensor *tensor, lyre_error *error);
 
@@ -350,7 +351,7 @@ LYRE_API void lyre_session_cancel(lyre_session *session);
 /* Undoes all cancels so far. Like any other call, it must not overlap a prepare or a run. */
 LYRE_API void lyre_session_resume(lyre_session *session);
 
-/* Describes an output of the last run. Unless the caller bound it, `data` is host memory of the
+/* Describes an output of the last run. Unless the caller bound it, `data` is memory of the
  * session's, valid until the next prepare, run, enqueue or free; it may be bound as an input of
  * that next run. After only a prepare, this gives the type and shape, with `data` NULL, or
  * fails if the plan is unfinished. An optional output that holds nothing has the type 0. */
@@ -362,6 +363,23 @@ LYRE_API lyre_status lyre_session_get_output(lyre_session *session, const char *
 LYRE_API lyre_status lyre_session_get_sequence(lyre_session *session, const char *name,
                                                const lyre_tensor **tensors, size_t *count,
                                                lyre_error *error);
+
+/* The memory of an output, once the caller has taken it over. */
+typedef struct lyre_lease lyre_lease;
+
+/* Keeps the data of `tensor` valid until the lease is released, through later runs and after the
+ * session is freed, with no copy. The tensor is an output of the last run, or one of a sequence, in
+ * the session's own memory. The lease keeps the model alive. Taking one allocates. */
+LYRE_API lyre_status lyre_session_take_output(lyre_session *session, const lyre_tensor *tensor,
+                                              lyre_lease **lease, lyre_error *error);
+
+/* Gives the memory up, perhaps for a later run to use, so no queued work may still need it. Any
+ * thread may call this, even while the session runs. NULL is ignored. */
+LYRE_API void lyre_lease_release(lyre_lease *lease);
+
+/* The same, but it first waits for the work queued on a stream of the lease's device, or if
+ * `stream` is NULL, on all of them. */
+LYRE_API void lyre_lease_release_after(lyre_lease *lease, void *stream);
 
 /* ---- Inspection --------------------------------------------------------------------------- */
 
@@ -379,6 +397,9 @@ typedef struct lyre_session_info {
     int cuda_version;   /* that the extension was built with */
     int cudnn_version;  /* as loaded */
     bool unfinished;    /* stages follow that only a run can compile */
+    /* The stream that runs are queued on, such as a CUstream, so that the caller can make it wait
+     * for the work that writes an input. NULL on the CPU. */
+    void *stream;
 } lyre_session_info;
 
 /* Valid until the next call on the session. */

@@ -268,6 +268,21 @@ CUresult cuStreamSynchronize(CUstream handle)
     });
 }
 
+CUresult cuCtxSynchronize()
+{
+    return in_context(__func__, [&](context &current) {
+        std::vector<stream_point> points;
+        for (const auto &queue : current.streams) {
+            if (queue->capturing)
+                return invalidate(*queue->capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+            points.push_back(tail_of(*queue));
+        }
+        for (const stream_point &point : points)
+            run_until(point);
+        return current.fault;
+    });
+}
+
 CUresult cuStreamQuery(CUstream handle)
 {
     return in_context(__func__, [&](context &current) {
