@@ -6,7 +6,7 @@ import pytest
 
 from cli_support import DEMO, ROOT, failure, lyre
 
-COMMANDS = ["run", "inspect", "bench", "verify", "compare", "tune"]
+COMMANDS = ["run", "batch", "inspect", "bench", "verify", "compare", "tune", "doctor"]
 
 
 def test_version_is_the_headers():
@@ -21,7 +21,7 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
     assert f"  {command} " in lyre("--help").stdout
     text = lyre(command, "--help").stdout
     assert text == lyre("help", command).stdout
-    assert f"Examples:\n  lyre {command} " in text
+    assert f"Examples:\n  lyre {command}" in text
     assert max(map(len, text.splitlines())) <= 100
 
     manual = (ROOT / "docs/cli.md").read_text()
@@ -41,6 +41,9 @@ def test_help_has_examples_and_the_manual_has_its_options(command):
         ("verify", "expected CASE_DIR"),
         ("inspect a b", "found also 'b'"),
         ("run m --lables x", "did you mean '--labels'?"),
+        ("run m --output out", "did you mean '--output-dir'?"),
+        ("batch m --batchsize 3", "did you mean '--batch-size'?"),
+        ("doctor --jsno", "did you mean '--json'?"),
         ("run m -top 3", "did you mean '--top'?"),
         (f"inspect {DEMO}/lenet5.onnx --backend cdua", "did you mean 'cuda'?"),
         ("run m --precision int8", "expected fp32|tf32|fp16|bf16, found 'int8'"),

@@ -1,4 +1,5 @@
 /* `lyre doctor`: what is installed, whether it pairs, and how to mend it. */
+#include "colour.h"
 #include "commands.h"
 #include "failure.h"
 #include "json.h"
@@ -52,8 +53,13 @@ static void print_gpus(const lyre_diagnosis *diagnosis)
 
 static void print_finding(scope *scope, const lyre_finding *finding)
 {
-    printf("\n%s for %s [%s]: %s\n", severities[finding->severity], finding->backend, finding->id,
-           text_escape(scope, finding->cause));
+    static const colour colours[] = {[LYRE_SEVERITY_NOTE] = COLOUR_CYAN,
+                                     [LYRE_SEVERITY_WARNING] = COLOUR_YELLOW,
+                                     [LYRE_SEVERITY_PROBLEM] = COLOUR_RED};
+    lyre_severity severity = finding->severity;
+    printf("\n%s for %s [%s]: %s\n",
+           colour_for(stdout, colours[severity], severities[severity]).text, finding->backend,
+           finding->id, text_escape(scope, finding->cause));
     if (*finding->fix)
         printf("  fix: %s\n", text_escape(scope, finding->fix));
 }

@@ -1,6 +1,7 @@
 /* Messages on standard error. */
 #include "say.h"
 
+#include "colour.h"
 #include "progress.h"
 #include "text.h"
 
@@ -13,7 +14,8 @@ static void say(const char *kind, const char *format, va_list args)
     scope scope = {0};
     char *rest = scope_format_list(&scope, format, args);
     progress_clear();
-    fprintf(stderr, "lyre: %s%s\n", kind, text_escape(&scope, strsep(&rest, "\n")));
+    fprintf(stderr, "lyre: %s%s%s\n", kind, *kind ? ": " : "",
+            text_escape(&scope, strsep(&rest, "\n")));
     while (rest)
         fprintf(stderr, "  %s\n", text_escape(&scope, strsep(&rest, "\n")));
     scope_free(&scope);
@@ -23,7 +25,7 @@ void say_error(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    say("error: ", format, args);
+    say(colour_for(stderr, COLOUR_RED, "error").text, format, args);
     va_end(args);
 }
 
@@ -31,7 +33,7 @@ void say_warning(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    say("warning: ", format, args);
+    say(colour_for(stderr, COLOUR_YELLOW, "warning").text, format, args);
     va_end(args);
 }
 

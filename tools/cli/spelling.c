@@ -41,7 +41,8 @@ void suggestion_offer(suggestion *suggestion, const char *word)
     const char *typed = suggestion->typed + strspn(suggestion->typed, "-");
     const char *bare = word + strspn(word, "-");
     size_t shorter = smaller(strlen(typed), strlen(bare));
-    size_t distance = edit_distance(typed, bare);
+    bool is_first_word = !strncmp(typed, bare, strlen(typed)) && bare[strlen(typed)] == '-';
+    size_t distance = is_first_word ? 0 : edit_distance(typed, bare);
 
     bool is_near = distance <= (shorter + 1) / 3;
     bool shares_start = shorter >= 3 && !strncmp(typed, bare, shorter); /* "benchmark", "prec" */

@@ -1,5 +1,6 @@
 /* `lyre verify`: cases in ONNX's test-data layout, which is a folder that holds model.onnx
  * or model.nnp, test_data_set_N/input_K.pb and output_K.pb, and perhaps data.json. */
+#include "colour.h"
 #include "commands.h"
 #include "contents.h"
 #include "failure.h"
@@ -179,11 +180,12 @@ static void print_verdict(scope *scope, const test_case *test, lyre_status statu
 {
     const char *folder = text_escape(scope, test->folder);
     if (!status) {
-        printf("PASS %s (%zu data set%s, relative L2 error %.1e)\n", folder, test->data_set_count,
+        printf("%s %s (%zu data set%s, relative L2 error %.1e)\n",
+               colour_for(stdout, COLOUR_GREEN, "PASS").text, folder, test->data_set_count,
                plural(test->data_set_count), test->worst_error);
         return;
     }
-    printf("FAIL %s\n", folder);
+    printf("%s %s\n", colour_for(stdout, COLOUR_RED, "FAIL").text, folder);
     for (char *rest = error->message; rest;)
         printf("  %s\n", text_escape(scope, strsep(&rest, "\n")));
 }
