@@ -9,8 +9,8 @@ usage() {
     cat >&2 <<'END'
 usage: tools/setup.sh TARGET...
   demo     a C compiler and the image libraries
-  test     demo, plus cmocka, a C++ compiler, CMake, libzip, HDF5, Open MPI and Fashion-MNIST,
-           and pytest and ONNX Runtime in .venv
+  test     demo, plus cmocka, a C++ compiler, CMake, Mono, libzip, HDF5, Open MPI and
+           Fashion-MNIST, and pytest and ONNX Runtime in .venv
   lint     test, plus the formatters and linters in .venv
   fuzz     test, plus clang and its libFuzzer
   bench    test, plus OpenVINO in .venv
@@ -72,6 +72,7 @@ find_missing_packages() {
         need openmpi-bin has_command mpirun
         need libzip-dev has_library libzip
         need libhdf5-dev has_library hdf5
+        if has_command apt-get; then need mono-mcs has_command mcs; fi # or one test is skipped
     fi
     if wants arm; then
         need gcc-aarch64-linux-gnu has_command aarch64-linux-gnu-gcc

@@ -18,6 +18,7 @@ from install_support import (
     output_of,
     pkg_config,
 )
+from local_ranks import VARIABLES, has_mpi, mpirun
 
 pytestmark = needs_plain_build
 
@@ -82,8 +83,9 @@ def test_a_program_builds_with_cmake_alone(prefix, project):
     output_of("build/with_dist", cwd=project)
 
 
-def test_a_moved_tree_finds_its_probe_and_extensions(prefix):
-    report = json.loads(output_of(prefix / "bin/lyre", "doctor", "--json"))
+def test_a_moved_tree_finds_its_probe_and_extensions(prefix, tmp_path):
+    variables = {"LYRE_CUDA_PATH": tmp_path}
+    report = json.loads(output_of(prefix / "bin/lyre", "doctor", "--json", variables=variables))
     found = [part["path"] for part in report["libraries"] if "extension" in part["name"]]
     built = [str(prefix / "lib" / path.name) for path in BUILD.glob("lib/liblyre-cud*.so")]
     assert sorted(found) == sorted(built)
@@ -92,11 +94,11 @@ def test_a_moved_tree_finds_its_probe_and_extensions(prefix):
     assert loader.count(f"=> {prefix}/") == 2
 
 
-@pytest.mark.skipif(not (BUILD / "lib/liblyre-mpi.so").exists(), reason="built without MPI")
+@pytest.mark.skipif(not has_mpi(BUILD), reason="MPI is not installed")
 def test_a_moved_tree_finds_its_mpi_library(prefix, tmp_path):
-    variables = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": tmp_path / "loaded"}
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "1"]
-    output_of(*launcher, prefix / "bin/lyre", "doctor", "--backend", "cpu", variables=variables)
+    variables = VARIABLES | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": tmp_path / "loaded"}
+    variables["LYRE_CUDA_PATH"] = tmp_path  # NVIDIA's libraries take seconds to try
+    output_of(*mpirun(1), prefix / "bin/lyre", "doctor", "--backend", "cpu", variables=variables)
     assert any(f"{prefix}/lib/liblyre-mpi.so" in log.read_text() for log in tmp_path.iterdir())
 
 
