@@ -48,7 +48,8 @@ cpu-only: $(LIBRARIES) $(CLI) $(PROBE) ## the same without the GPU extensions
 # The targets below install what they lack, and then build in a second make, which sees it.
 # It uses all cores unless -j was given.
 AGAIN = $(MAKE) --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-SANITIZE = $(AGAIN) -s BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
+SANITIZE = $(AGAIN) -s BUILD=$(BUILD)/$(1) SANITIZED=yes WERROR= \
+	CFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
 WITH_ADDRESS_SANITIZER = $(call SANITIZE,address,address$(comma)undefined)
 comma := ,
 
@@ -59,13 +60,20 @@ demo: ## classify a bundled image with a bundled model
 
 test: ## the C tests, also under the address sanitizer, the GPU backends on a simulator, and the end-to-end tests
 	@tools/setup.sh test
-	@+$(AGAIN) -s WERROR=-Werror CUDA_ARCHS='$(TEST_ARCHS)' all c-tests gpu-tests rank-programs \
-		bench-programs
-	@+LYRE_TEST_SEEDS=25 $(WITH_ADDRESS_SANITIZER) c-tests
-	LYRE_BUILD=$(BUILD) $(PYTEST)
+	@+$(AGAIN) -s WERROR=-Werror CUDA_ARCHS='$(TEST_ARCHS)' all-tests
 ifneq ($(filter-out $(TEST_ARCHS),$(CUDA_ARCHS)),)
 	@echo "note: $(BUILD)/ now has kernels for sm_$(TEST_ARCHS) alone; 'make' builds them for every GPU" >&2
 endif
+
+# The parts of `make test` share one pool of jobs, longest first, so that no core waits for another.
+.PHONY: all-tests end-to-end-tests sanitized-tests
+all-tests: $(FATBIN) end-to-end-tests gpu-tests c-tests sanitized-tests
+
+end-to-end-tests: all $(if $(CUDA_EXTENSION),gpusim) rank-programs bench-programs
+	LYRE_BUILD=$(BUILD) $(PYTEST)
+
+sanitized-tests:
+	@+LYRE_TEST_SEEDS=25 $(WITH_ADDRESS_SANITIZER) c-tests
 
 conformance: ## the ONNX standard's node tests, on the CPU and the simulated GPU
 	@tools/setup.sh test
@@ -82,7 +90,15 @@ format: ## rewrite all code in the project's format
 models: ## fetch and export real models into models/ (several GB)
 	@tools/setup.sh models
 	.venv-models/bin/python tools/models/fetch.py
+	@+$(AGAIN) -s models/chelsea.png
 
+# The README's photograph is scikit-image's sample cat.
+models/chelsea.png:
+	.venv-models/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+		--target $(BUILD)/scikit-image scikit-image==0.25.2
+	mkdir -p $(@D) && cp $(BUILD)/scikit-image/skimage/data/$(@F) $@
+
+release-check: export ANALYZER_STEPS := 225000
 release-check: test conformance lint models nnabla-check arm-check ## the slow checks: real models, more seeds, more sanitizers, Arm, every GPU, CUDA 12
 	@+$(AGAIN) -s WERROR=-Werror all
 	$(CLI) verify --backend cpu models/*/

@@ -21,8 +21,8 @@ SIMD_FLAGS_avx512 := -mavx512f -mavx2 -mfma
 
 CORE_SOURCES := $(filter-out core/dist/%,$(wildcard core/*/*.c))
 SIMD_SOURCES := $(wildcard core/cpu/simd/*.c)
-CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) \
-	$(foreach level,$(SIMD_LEVELS),$(SIMD_SOURCES:core/cpu/simd/%.c=$(BUILD)/obj/$(level)/%.o))
+SIMD_OBJECTS := $(foreach level,$(SIMD_LEVELS),$(SIMD_SOURCES:core/cpu/simd/%.c=$(BUILD)/obj/$(level)/%.o))
+CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(SIMD_OBJECTS)
 COMPILE_CORE = $(COMPILE) -Icore -fPIC -fvisibility=hidden
 
 $(BUILD)/obj/core/%.o: core/%.c

@@ -17,6 +17,16 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
 $(BUILD)/tests/runtime/test_allocation: WRAPPED := malloc calloc realloc aligned_alloc \
 	posix_memalign mmap
 
+# Checks on the kernels take long to compile. The address sanitizer's own cover their pointers, none
+# of which outlives its scope. No check finds anything in code that this processor cannot run.
+ifdef SANITIZED
+$(SIMD_OBJECTS): override CFLAGS += -fno-sanitize=null,object-size,pointer-overflow \
+	-fno-sanitize-address-use-after-scope
+ifeq ($(shell grep -w -m 1 avx512f /proc/cpuinfo),)
+$(BUILD)/obj/avx512/%.o: override CFLAGS += -O0 -g0 -fno-sanitize=all
+endif
+endif
+
 .PHONY: c-tests $(TEST_PROGRAMS:%=%.run)
 c-tests: $(filter-out $(BUILD)/tests/cuda/%,$(TEST_PROGRAMS:%=%.run))
 

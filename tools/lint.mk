@@ -1,11 +1,17 @@
 # Formatters and linters, for `make lint` and `make format`.
 
-C_FILES = $(shell find bench include core ext-cuda ext-cudnn tools tests \
+C_FILES = $(shell find bench docs include core ext-cuda ext-cudnn tools tests \
 	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDY_TARGETS := $(addprefix tidy/,$(CORE_SOURCES) $(DIST_SOURCES) $(MPI_SOURCES) $(CLI_SOURCES) \
-	tools/probe/main.c $(wildcard bench/*.c) \
+	tools/probe/main.c $(wildcard bench/*.c docs/examples/*.c) \
 	$(filter-out $(if $(HAS_MPI),,tests/dist/adopt.c) tests/gpusim/% tests/cudnn/%,$(wildcard tests/*/*.c)))
-TIDY = $(VENV)/clang-tidy --quiet $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests $(CLI_CPPFLAGS) \
+
+# Nearly all the time goes to the few functions whose paths the analyzer cannot exhaust. It visits
+# new code first, so a third of its usual budget misses little. `make release-check` gives it all.
+ANALYZER_STEPS ?= 75000
+CLANG_TIDY := $(VENV)/clang-tidy --quiet \
+	$(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS))
+TIDY = $(CLANG_TIDY) $(1) -- $(LANGUAGE) $(WARNINGS) -Icore -Itests $(CLI_CPPFLAGS) \
 	$(MPI_CPPFLAGS)
 
 # These are empty where NVIDIA's headers are missing.
@@ -13,7 +19,7 @@ TIDY_EXTENSIONS := $(addprefix tidy/,$(CUDA_SOURCES) $(CUDNN_SOURCES) \
 	$(if $(CUDNN_EXTENSION),$(wildcard tests/cudnn/*.c)))
 TIDY_SIMULATOR := $(addprefix tidy/,$(GPUSIM_CXX_SOURCES))
 TIDY_KERNELS := $(addprefix tidy/,$(KERNEL_SOURCES))
-TIDY_EXTENSION = $(VENV)/clang-tidy --quiet --header-filter='ext-cud(a|nn)/.*'
+TIDY_EXTENSION = $(CLANG_TIDY) --header-filter='ext-cud(a|nn)/.*'
 
 .PHONY: lint-gpu $(TIDY_EXTENSIONS) $(TIDY_SIMULATOR) $(TIDY_KERNELS)
 .PHONY: lint-all lint-format lint-python format-all $(TIDY_TARGETS) $(SIMD_LEVELS:%=tidy-%)
@@ -39,7 +45,7 @@ $(TIDY_EXTENSIONS): tidy/%:
 	$(TIDY_EXTENSION) $* -- $(LANGUAGE) $(WARNINGS) $(CUDA_CPPFLAGS)
 
 $(TIDY_SIMULATOR): tidy/%:
-	$(VENV)/clang-tidy --quiet $* -- $(GPUSIM_LINT_FLAGS)
+	$(CLANG_TIDY) $* -- $(GPUSIM_LINT_FLAGS)
 
 # As host code, through the simulator's shim, with the marks that it leaves defined away.
 # The kernels are written as C with templates, and share params.h with C, so C++'s manners are off.

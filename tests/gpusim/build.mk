@@ -35,6 +35,19 @@ GPUSIM_CFLAGS = $(CFLAGS)
 $(GPUSIM_OBJ)/math/%.o: GPUSIM_CFLAGS = -O3 -g1 -ffp-contract=fast
 $(GPUSIM_OBJ)/kernels/%.o: GPUSIM_CFLAGS = -O2 -g1 -fvisibility=hidden -fcf-protection=none
 
+# The rest mostly keeps books, which takes far longer to optimize than to run.
+GPUSIM_BOOKKEEPING := $(filter-out %/memory.o %/matmul.o %/execute.o %/arithmetic.o, \
+	$(call gpusim_objects,driver cublaslt cudnn nccl planted))
+GPUSIM_STANDARD := $(GPUSIM_OBJ)/standard.h
+$(GPUSIM_BOOKKEEPING): $(GPUSIM_STANDARD).gch
+$(GPUSIM_BOOKKEEPING): GPUSIM_CFLAGS = $(CFLAGS) -O0 -include $(GPUSIM_STANDARD)
+
+$(GPUSIM_STANDARD).gch:
+	@mkdir -p $(@D)
+	printf '#include <%s>\n' algorithm array chrono cmath deque functional map memory mutex optional \
+		set sstream string thread vector > $(GPUSIM_STANDARD)
+	$(GPUSIM_COMPILE) $(CFLAGS) -O0 -x c++-header $(GPUSIM_STANDARD) -o $@
+
 $(GPUSIM_OBJ)/%.o: $(GPUSIM)/%.cpp
 	@mkdir -p $(@D)
 	$(GPUSIM_COMPILE) $(GPUSIM_CFLAGS) -c $< -o $@
