@@ -80,6 +80,12 @@ arm-check: ## cross-compile for 64-bit Arm, and test the NEON kernels under qemu
 
 -include $(TEST_OBJECTS:.o=.d) $(CUDA_OBJ)/tests/cudnn/test_pattern.d
 
+.PHONY: abi-pin
+abi-pin: cpu-only ## record the public interface, which `make test` then holds later changes to
+	@tools/setup.sh test
+	LYRE_BUILD=$(BUILD) PYTHONPATH=tests/support $(VENV)/python tests/abi/interface.py > $(BUILD)/pinned.txt
+	mv $(BUILD)/pinned.txt tests/abi/pinned.txt
+
 # Programs that pytest, `make gpu-check` and bench/ranks.py start under mpirun.
 RANK_PROGRAMS := $(BUILD)/tests/dist/ranks $(BUILD)/bench/collectives
 
