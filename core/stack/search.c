@@ -101,12 +101,25 @@ static void search_list(survey *s, const char *list, const place *place)
 }
 
 /* Both layouts: nvidia/cublas/lib and its kin, and nvidia/cu13/lib. */
+static void search_site(survey *s, const char *site, const char *origin)
+{
+    search_folders(s, site, "nvidia/*/lib", &(place){.origin = origin, .site_packages = site});
+}
+
 static void search_wheels(survey *s, const char *prefix, const char *origin)
 {
     for (const char **site = file_matches(s->job, prefix, "lib{,64}/python3*/{site,dist}-packages");
          *site; site++)
-        search_folders(s, *site, "nvidia/*/lib",
-                       &(place){.origin = origin, .site_packages = *site});
+        search_site(s, *site, origin);
+}
+
+/* In Lyre's own wheel this code is in SITE/lyre/lib, whether or not that environment is active. */
+static void search_own_site(survey *s)
+{
+    const char *package = path_folder(s->job, own_folder(s->job));
+    if (strcmp(path_name(package), "lyre") == 0 &&
+        access(TEXT("%s/__init__.py", package), F_OK) == 0)
+        search_site(s, path_folder(s->job, package), "pip, beside Lyre");
 }
 
 static void search_toolkit(survey *s, const char *folder, const char *origin)
@@ -196,6 +209,7 @@ void find_copies(survey *s)
         search_list(s, variable("LYRE_CUDA_PATH"), &(place){.origin = "LYRE_CUDA_PATH"});
         return;
     }
+    search_own_site(s);
     search_environment(s);
     search_system(s);
 }

@@ -1,7 +1,7 @@
 """Where NVIDIA's libraries are found, and which copy is taken."""
 
 import pytest
-from machine import SITE, SYSTEM, TOOLKIT, WHEEL
+from machine import LIBRARIES, SITE, SYSTEM, TOOLKIT, WHEEL
 
 # In order of preference: origin, folder, and the variable that leads there with its value.
 PLACES = [
@@ -53,6 +53,18 @@ def test_both_wheel_layouts(machine, cuda, cublas, nvrtc):
     machine.cudnn(cuda=cuda, folder=WHEEL)
     machine.point("VIRTUAL_ENV", "venv")
     assert origins(machine.works()) == {"virtualenv"}
+
+
+def test_lyres_own_wheel_finds_those_beside_it_before_an_active_virtualenv(machine):
+    for name in ("liblyre.so.0", "lyre-probe"):
+        machine.write(f"target/lyre/lib/{name}", (LIBRARIES / name).read_bytes()).chmod(0o755)
+    machine.point("LD_LIBRARY_PATH", "target/lyre/lib")
+    machine.cuda_libraries(folder="target/nvidia/cu13/lib")
+    machine.cuda_libraries(folder=WHEEL)
+    machine.point("VIRTUAL_ENV", "venv")
+    assert origins(machine.works()) == {"virtualenv"}
+    machine.write("target/lyre/__init__.py")
+    assert origins(machine.works()) == {"pip, beside Lyre"}
 
 
 def test_a_virtualenv_that_is_only_on_path(machine):
