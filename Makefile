@@ -37,6 +37,7 @@ endif
 include tests/build.mk
 include tests/fuzz/build.mk
 include tools/install/build.mk
+include tools/python/build.mk
 include tools/lint.mk
 include tools/nnp/build.mk
 include bench/build.mk
@@ -69,7 +70,7 @@ endif
 .PHONY: all-tests end-to-end-tests sanitized-tests
 all-tests: $(FATBIN) end-to-end-tests gpu-tests c-tests sanitized-tests
 
-end-to-end-tests: all $(if $(CUDA_EXTENSION),gpusim) rank-programs bench-programs
+end-to-end-tests: all $(if $(CUDA_EXTENSION),gpusim) rank-programs bench-programs python
 	LYRE_BUILD=$(BUILD) $(PYTEST)
 
 sanitized-tests:

@@ -3,7 +3,7 @@
 PEAK_PROGRAMS := $(SIMD_LEVELS:%=$(BUILD)/bench/peak-%)
 BENCH_MODELS := resnet18 resnet50 mobilenet_v2 efficientnet_b0 vit bert minilm
 
-.PHONY: bench bench-programs
+.PHONY: bench bench-python bench-programs
 
 bench: ## time seven models, or MODELS=..., beside ONNX Runtime and OpenVINO; takes BENCH_FLAGS=...
 	@tools/setup.sh bench $(if $(MODELS),,models)
@@ -11,6 +11,11 @@ bench: ## time seven models, or MODELS=..., beside ONNX Runtime and OpenVINO; ta
 	@+$(AGAIN) -s cpu-only bench-programs
 	LYRE_BUILD=$(BUILD) $(VENV)/python bench/run.py $(MODELS) --save $(BUILD)/bench/results.json \
 		--chart $(BUILD)/bench/chart.svg $(BENCH_FLAGS)
+
+bench-python: ## time a call from Python, beside ONNX Runtime's
+	@tools/setup.sh test
+	@+$(AGAIN) -s python
+	PYTHONPATH=$(PYTHON_TREE) $(VENV)/python bench/python_calls.py
 
 bench-programs: $(PEAK_PROGRAMS)
 

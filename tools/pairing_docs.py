@@ -1,7 +1,9 @@
-"""Renders core/stack/pairing.def into the marked tables of docs/gpu-setup.md."""
+"""Renders core/stack/pairing.def into the marked tables of docs/gpu-setup.md, and into the extras
+of pyproject.toml."""
 
 import argparse
 import csv
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -10,9 +12,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 TABLE = ROOT / "core/stack/pairing.def"
 MANUAL = ROOT / "docs/gpu-setup.md"
+PROJECT = ROOT / "pyproject.toml"
 
 # Between the two lines of a mark, the table of one kind of row.
 MARK = re.compile(r"(<!-- pairing\.def: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+EXTRAS = re.compile(r"(# From core/stack/pairing\.def.*?\n).*?(# end)", re.DOTALL)
 LOWEST, HIGHEST = "0.0.0", "99.0.0"
 HIGHEST_CAPABILITY = "999"
 
@@ -89,19 +93,54 @@ def render(kind: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")))
+
+
+def successor(text: str) -> str:
+    """The first version after this one, in which 99 stands for any."""
+    *leading, last = numbers(re.sub(r"(\.99)+$", "", text))
+    return ".".join(map(str, [*leading, last + 1]))
+
+
+def cudnn_versions() -> str:
+    """For pip: those that are supported, and later than any that has a problem."""
+    supported = [row for row in read_rows("CUDNN") if row[2] == "true"]
+    faulty = [row[2] for row in read_rows("FAULT") if row[0] == "PROBLEM" and row[2] != HIGHEST]
+    oldest = max([supported[0][0], *map(successor, faulty)], key=numbers)
+    return f">={oldest},<{successor(supported[-1][1])}"
+
+
+def render_extras() -> str:
+    lines = []
+    for major, supported, *_ in read_rows("CUDA"):
+        suffix = "-cu12" if major == "12" else ""  # which the toolkit's later wheels dropped
+        wheels = [f"nvidia-{part}{suffix}=={major}.*" for part in ("cublas", "cuda-nvrtc")]
+        wheels.append(f"nvidia-cudnn-cu{major}{cudnn_versions()}")
+        if supported == "true":
+            lines.append(f"cuda{major} = {json.dumps(wheels)}\n")
+    return "".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="fail if the tables are out of date")
+    parser.add_argument("--check", action="store_true", help="fail if a file is out of date")
     only_check = parser.parse_args().check
 
-    old = MANUAL.read_text()
-    if unmarked := set(KINDS) - {mark[2] for mark in MARK.finditer(old)}:
+    manual, project = MANUAL.read_text(), PROJECT.read_text()
+    if unmarked := set(KINDS) - {mark[2] for mark in MARK.finditer(manual)}:
         sys.exit(f"{MANUAL} has no mark for {', '.join(sorted(unmarked))}")
-    new = MARK.sub(lambda mark: mark[1] + render(mark[2]) + mark[3], old)
-    if not only_check:
-        MANUAL.write_text(new)
-    elif new != old:
-        sys.exit(f"{MANUAL} is out of date; run tools/pairing_docs.py")
+    if not EXTRAS.search(project):
+        sys.exit(f"{PROJECT} has no mark for the extras")
+    texts = {
+        MANUAL: MARK.sub(lambda mark: mark[1] + render(mark[2]) + mark[3], manual),
+        PROJECT: EXTRAS.sub(lambda mark: mark[1] + render_extras() + mark[2], project),
+    }
+    for path, text in texts.items():
+        if not only_check:
+            path.write_text(text)
+        elif text != path.read_text():
+            sys.exit(f"{path} is out of date; run tools/pairing_docs.py")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,9 @@ has_compiler() { ${CC:-cc} --version; }
 has_cxx_compiler() { ${CXX:-g++} --version; }
 has_header() { echo "#include <$1>" | ${CC:-cc} -E -x c -; }
 has_libfuzzer() { find "$("${FUZZ_CC:-clang}" -print-resource-dir)/" | grep libclang_rt.fuzzer; }
+has_python_headers() {
+    test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+}
 has_library() { pkg-config --exists "$1"; }
 
 # need PACKAGE PROBE... adds PACKAGE to $missing if the probe fails.
@@ -82,6 +85,9 @@ find_missing_packages() {
     if wants fuzz; then
         need clang has_command "${FUZZ_CC:-clang}"
         need libclang-rt-dev has_libfuzzer
+    fi
+    if wants test; then
+        need python3-dev has_python_headers
     fi
     if wants test || wants models; then
         # Debian's Python has the venv module, but not the ensurepip that makes it work.

@@ -1,0 +1,38 @@
+# The Python package: in build/python for the tests, and as the files that a wheel carries.
+
+PYTHON_TREE := $(BUILD)/python
+PYTHON_MODULE := $(PYTHON_TREE)/lyre/_native.abi3.so
+PYTHON_SOURCES := $(wildcard tools/python/native/*.c)
+PYTHON_LINKS := $(patsubst tools/python/%,$(PYTHON_TREE)/%, \
+	$(wildcard tools/python/lyre/*.py* tools/python/lyre/py.typed tools/python/_lyre_command.py))
+PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+.PHONY: python wheel wheel-files
+
+python: cpu-only $(PYTHON_MODULE) $(PYTHON_LINKS) ## the Python package, for PYTHONPATH=build/python
+	@ln -sfn ../../bin $(PYTHON_TREE)/lyre/bin
+	@ln -sfn ../../lib $(PYTHON_TREE)/lyre/lib
+
+$(PYTHON_LINKS): $(PYTHON_TREE)/%: tools/python/%
+	@mkdir -p $(@D)
+	@ln -sfr $< $@
+
+$(PYTHON_MODULE): $(PYTHON_SOURCES) tools/python/native/native.h $(HEADERS) | $(SHARED_LIBRARY)
+	@mkdir -p $(@D)
+	@test -f '$(PYTHON_INCLUDE)/Python.h' || \
+		{ echo "$(PYTHON) has no Python.h; install python3-dev" >&2; false; }
+	$(filter-out -MMD -MP,$(COMPILE)) -isystem '$(PYTHON_INCLUDE)' -fPIC -fvisibility=hidden -shared \
+		$(LDFLAGS) -Wl,-rpath,'$$ORIGIN/lib' $(PYTHON_SOURCES) $(SHARED_LIBRARY) -o $@
+
+wheel: ## build a wheel of the Python package, in build/dist
+	BUILD='$(BUILD)' $(PYTHON) -m pip wheel --no-deps --wheel-dir $(BUILD)/dist .
+
+# For wheel_hook.py, which names the FOLDER. A wheel holds no links, so a library has just its soname.
+INSTALL_STRIPPED = install -D --strip --strip-program='$(STRIP)' -t
+
+wheel-files: all $(PYTHON_MODULE)
+	$(INSTALL_STRIPPED) '$(FOLDER)' $(PYTHON_MODULE)
+	$(INSTALL_STRIPPED) '$(FOLDER)/bin' $(CLI)
+	$(INSTALL_STRIPPED) '$(FOLDER)/lib' $(LINKED:%=$(BUILD)/lib/%.$(ABI)) $(LOADED)
+
+$(PYTHON_SOURCES:%=tidy/%): LANGUAGE += -isystem '$(PYTHON_INCLUDE)'

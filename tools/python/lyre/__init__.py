@@ -1,0 +1,57 @@
+"""Runs ONNX and NNP models on the CPU or an NVIDIA GPU.
+
+session = lyre.Session("model.onnx")
+logits = session.run({"image": pixels})["logits"]
+"""
+
+from lyre import _native
+from lyre._doctor import Diagnosis, Finding, Gpu, Library, Verdict, doctor
+from lyre._errors import (
+    ArgumentError,
+    BackendError,
+    CancelledError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    FileError,
+    FormatError,
+    InputError,
+    LimitError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from lyre._model import Model, Port
+from lyre._session import Session, Step
+from lyre._tensor import Tensor
+
+__version__ = _native.version()
+
+__all__ = [
+    "ArgumentError",
+    "BackendError",
+    "CancelledError",
+    "DeviceError",
+    "DeviceLostError",
+    "Diagnosis",
+    "Error",
+    "FileError",
+    "Finding",
+    "FormatError",
+    "Gpu",
+    "InputError",
+    "Library",
+    "LimitError",
+    "Model",
+    "OutOfMemoryError",
+    "Port",
+    "Session",
+    "Step",
+    "Tensor",
+    "UnsupportedError",
+    "Verdict",
+    "doctor",
+]
+
+# So that tracebacks and pickles use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,118 @@
+"""The caller's arrays and tensors, as views for the library to read or write."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lyre import _dtypes, _native
+from lyre._errors import InputError
+from lyre._model import Port
+from lyre._tensor import DLPACK_CPU, DLPACK_CUDA, HOST, Tensor, raw_array
+
+if TYPE_CHECKING:
+    from lyre._native import Value, View
+
+_DLPACK_PINNED, _DLPACK_MANAGED = 3, 13
+_UNFIT_OUTPUT = "expected a writable and contiguous array or tensor"
+
+
+def _lend_array(array: NDArray[Any], writable: bool) -> View:
+    flags, dtype = array.flags, array.dtype
+    dense = flags.c_contiguous and flags.aligned and dtype.isnative
+    if writable and not (dense and flags.writeable):
+        raise InputError(_UNFIT_OUTPUT)
+    if not dense:
+        array = np.array(array, dtype.newbyteorder("="), order="C")
+    return _dtypes.from_numpy(dtype), array.shape, array, HOST, None
+
+
+def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    expected = 1
+    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if size > 1 and stride != expected:
+            return 0 in shape
+        expected *= size
+    return True
+
+
+def _lend_dlpack(tensor: Any, stream: int | None, writable: bool) -> View:
+    """Given our stream, the producer makes it wait for the work that is queued on its own."""
+    kind, device = tensor.__dlpack_device__()
+    if kind in (DLPACK_CPU, _DLPACK_PINNED):
+        device, stream = HOST, None
+    elif kind not in (DLPACK_CUDA, _DLPACK_MANAGED):
+        raise InputError(f"expected host or CUDA memory, found DLPack's device type {int(kind)}")
+    elif stream is None:
+        raise InputError(f"expected host memory for this backend, found a tensor on cuda:{device}")
+    try:
+        capsule = tensor.__dlpack__(stream=stream, max_version=(1, 1))
+    except TypeError:  # a producer from before version 1
+        capsule = tensor.__dlpack__(stream=stream)
+
+    (code, bits, lanes), shape, strides, address, read_only = _native.import_dlpack(capsule)
+    if lanes != 1 or (code, bits) not in _dtypes.FROM_DLPACK:
+        found = getattr(tensor, "dtype", f"{code} of {bits} bits in DLPack")
+        raise InputError(f"expected a tensor of real numbers, found the type {found}")
+    view = (_dtypes.FROM_DLPACK[code, bits], shape, address, device, capsule)
+    dense = strides is None or _is_dense(shape, strides)
+    if writable and (read_only or not dense):
+        raise InputError(_UNFIT_OUTPUT)
+    if dense:
+        return view
+    if device != HOST:
+        raise InputError(f"expected a contiguous tensor on the GPU, found the strides {strides}")
+    return view[0], shape, raw_array(view, bits // 8, strides).copy(), HOST, None
+
+
+def _from_numbers(numbers: Any, port: Port) -> NDArray[Any]:
+    """Python's numbers have no width, so they take the port's. Only a float may be rounded."""
+    try:
+        array = np.asarray(numbers)
+    except ValueError as error:
+        raise InputError(f"expected numbers in the shape of an array: {error}") from None
+    if port.dtype is None or array.dtype.kind not in "biuf":
+        return array
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(_dtypes.to_numpy(_dtypes.NUMBERS[port.dtype]))
+    if "float" not in port.dtype and not np.array_equal(converted, array):
+        raise InputError(f"expected numbers that {port.dtype} can hold")
+    return converted
+
+
+def _lend_tensor(value: Any, port: Port, stream: int | None, writable: bool = False) -> View:
+    if isinstance(value, np.ndarray):
+        return _lend_array(value, writable)
+    if isinstance(value, Tensor):
+        return value._view
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+        return _lend_dlpack(value, stream, writable)
+    if writable:
+        raise InputError(_UNFIT_OUTPUT)
+    if type(value) in (bool, int, float, list, tuple):
+        return _lend_array(_from_numbers(value, port), False)
+    return _lend_array(np.asarray(value), False)
+
+
+def lend_input(value: Any, port: Port, stream: int | None) -> Value:
+    try:
+        if value is None:
+            if port.is_optional:
+                return None
+            raise InputError("it is missing")
+        if not port.is_sequence:
+            return _lend_tensor(value, port, stream)
+        if not isinstance(value, list | tuple):
+            raise InputError(f"expected a list of tensors, found {type(value).__name__}")
+        return [_lend_tensor(item, port, stream) for item in value]
+    except InputError as error:
+        raise InputError(f"input {port.name!r}: {error}") from None
+
+
+def lend_output(value: Any, port: Port, stream: int | None) -> View:
+    try:
+        return _lend_tensor(value, port, stream, writable=True)
+    except InputError as error:
+        raise InputError(f"output {port.name!r}: {error}") from None

@@ -1,0 +1,103 @@
+"""Models, and their inputs and outputs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from lyre import _native
+from lyre._errors import ArgumentError
+from lyre._logs import forward_logs
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = FilePath | bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output, as the file declares it."""
+
+    name: str
+    dtype: str | None  # NumPy's name for it
+    shape: tuple[int | str | None, ...] | None  # a dynamic dimension is its name, or None
+    is_sequence: bool
+    is_optional: bool
+
+
+def _port(row: _native.PortRow) -> Port:
+    name, dtype, shape, is_sequence, is_optional = row
+    return Port(
+        name,
+        _native.dtype_name(dtype) if dtype else None,
+        None if shape is None else tuple(shape),
+        bool(is_sequence),
+        bool(is_optional),
+    )
+
+
+def _encoded(items: FilePath | Iterable[FilePath]) -> tuple[bytes, ...]:
+    return tuple(map(os.fsencode, [items] if isinstance(items, str | os.PathLike) else items))
+
+
+def checked_size(name: str, value: int) -> int:
+    if not 0 <= value < 2**63:
+        raise ArgumentError(f"expected {name} from 0 to 2**63 - 1, found {value}")
+    return value
+
+
+class Model:
+    """A graph, its weights and its compiled plans, for any number of sessions and threads to share.
+
+    `source` is the path of an ONNX or NNP file, or its content. `data_folder` is where external
+    data lies, `max_plans` how many sets of input shapes stay compiled, and `limits` changes limits
+    by name, as {"total_bytes": 2**30}.
+
+    The rest are for NNP files: the `executor` or `network` to run, `outputs` to compute in place of
+    the declared ones, `extra_files` such as parameters, and `test_mode` to run a training graph.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        data_folder: FilePath | None = None,
+        max_plans: int | None = None,
+        limits: Mapping[str, int] | None = None,
+        executor: str | None = None,
+        network: str | None = None,
+        outputs: Iterable[str] = (),
+        extra_files: Iterable[FilePath] = (),
+        test_mode: bool = False,
+    ) -> None:
+        if isinstance(source, bytes | bytearray | memoryview):
+            path, content = None, bytes(source)
+        else:
+            path, content = os.fsencode(source), b""
+        try:
+            self._handle = _native.load_model(
+                path,
+                content,
+                None if data_folder is None else os.fsencode(data_folder),
+                max_plans or 0,
+                executor,
+                network,
+                _encoded(outputs),
+                _encoded(extra_files),
+                test_mode,
+                tuple((name, checked_size(name, value)) for name, value in (limits or {}).items()),
+            )
+        finally:
+            forward_logs()
+        description = _native.describe_model(self._handle)
+        self.format, self.producer, metadata, inputs, results, executors, networks = description
+        self.metadata = dict(metadata)
+        self.inputs = tuple(map(_port, inputs))
+        self.outputs = tuple(map(_port, results))
+        self.executors = tuple(executors)
+        self.networks = tuple(networks)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<lyre.Model: {self.format}, {inputs} to {outputs}>"

@@ -1,0 +1,64 @@
+/* Ctrl-C during a run. Python's own handler only leaves a note for the interpreter, so for the
+ * length of a run one goes before it that also cancels the session. */
+#include "native.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct sigaction previous;
+static _Atomic(lyre_session *) watched;
+static atomic_bool interrupted;
+static atomic_int handling; /* the signal may come to any thread */
+
+static bool has_handler(const struct sigaction *action)
+{
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+static void on_interrupt(int number, siginfo_t *info, void *context)
+{
+    handling++;
+    if (has_handler(&previous) && previous.sa_flags & SA_SIGINFO)
+        previous.sa_sigaction(number, info, context);
+    else if (has_handler(&previous))
+        previous.sa_handler(number);
+    interrupted = true;
+    lyre_session_cancel(watched);
+    handling--;
+}
+
+static bool on_main_thread(void)
+{
+    static _Thread_local bool known;
+    static _Thread_local bool is_main;
+    if (!known)
+        is_main = syscall(SYS_gettid) == getpid();
+    known = true;
+    return is_main;
+}
+
+bool watch_interrupt(lyre_session *session)
+{
+    if (!on_main_thread())
+        return false;
+    interrupted = false;
+    watched = session;
+    struct sigaction own = {.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaction(SIGINT, &own, &previous);
+    if (has_handler(&previous))
+        return true;
+    unwatch_interrupt();
+    return false;
+}
+
+bool unwatch_interrupt(void)
+{
+    sigaction(SIGINT, &previous, NULL);
+    watched = NULL;
+    while (handling)
+        sched_yield();
+    return interrupted;
+}

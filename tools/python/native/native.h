@@ -1,0 +1,75 @@
+/* lyre._native: the C API as plain functions on capsules and tuples. ../lyre/_native.pyi gives
+ * their signatures. It keeps to the stable ABI, so one build serves every later Python. */
+#ifndef LYRE_PYTHON_NATIVE_H
+#define LYRE_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <lyre/lyre.h>
+
+#define METHOD(name) PyObject *name(PyObject *module __attribute__((unused)), PyObject *arguments)
+
+/* Runs a statement while other threads have the interpreter. */
+#define WITHOUT_GIL(statement)                       \
+    do {                                             \
+        PyThreadState *saved_ = PyEval_SaveThread(); \
+        statement;                                   \
+        PyEval_RestoreThread(saved_);                \
+    } while (0)
+
+#define MODEL_CAPSULE "lyre_model"
+
+/* ---- module.c ------------------------------------------------------------------------------- */
+
+/* Raises the exception of the error's status, and gives NULL. */
+PyObject *raise_error(const lyre_error *error);
+
+/* For Py_BuildValue's "O&": a str, in which bytes that are not UTF-8 survive, or None for NULL. */
+PyObject *text(const void *string);
+
+/* Appends `item`, whose reference it takes. If either is NULL or that fails, the list is dropped
+ * and becomes NULL, so a loop needs no other check. */
+void append(PyObject **list, PyObject *item);
+
+/* ---- tensor.c ------------------------------------------------------------------------------- */
+
+PyObject *shape_tuple(int rank, const int64_t *shape);
+
+/* Reads a View. False with an exception. */
+bool read_view(PyObject *view, lyre_tensor *tensor);
+
+typedef enum delivery {
+    DELIVER_ARRAY, /* a copy if it is small, and otherwise as the next */
+    DELIVER_LEASE, /* taken from the session */
+    DELIVER_SHAPE  /* with no data */
+} delivery;
+
+/* A View of an output of the session's last run. */
+PyObject *deliver(lyre_session *session, const lyre_tensor *tensor, delivery how);
+
+/* Notes that work on a device's `stream`, numbered as DLPack does, may use a delivered lease. */
+void lease_share(PyObject *lease, long long stream);
+
+/* ---- interrupt.c ---------------------------------------------------------------------------- */
+
+/* Has Ctrl-C cancel the session, if this is the main thread and the signal has a handler. Only
+ * after true is unwatch_interrupt called, which says whether Ctrl-C came. */
+bool watch_interrupt(lyre_session *session);
+bool unwatch_interrupt(void);
+
+/* ---- The module's functions ----------------------------------------------------------------- */
+
+METHOD(load_model);
+METHOD(describe_model);
+METHOD(create_session);
+METHOD(describe_session);
+METHOD(list_steps);
+METHOD(run_session);
+METHOD(set_cancelled);
+METHOD(import_dlpack);
+METHOD(export_dlpack);
+METHOD(diagnose);
+
+#endif

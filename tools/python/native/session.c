@@ -1,0 +1,250 @@
+/* Creating, running and describing sessions. */
+#include "native.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SESSION_CAPSULE "lyre_session"
+
+/* The GIL guards the two flags. */
+typedef struct handle {
+    lyre_session *session;
+    pid_t process;
+    bool busy;
+    bool cancelled; /* by the caller, and not by Ctrl-C */
+} handle;
+
+/* A child of fork() has none of the session's threads to wait for. */
+static void free_session(PyObject *capsule)
+{
+    handle *h = PyCapsule_GetPointer(capsule, SESSION_CAPSULE);
+    if (h->process == getpid())
+        lyre_session_free(h->session);
+    free(h);
+}
+
+static PyObject *create(lyre_model *model, const lyre_session_options *options)
+{
+    handle *h = malloc(sizeof *h);
+    if (!h)
+        return PyErr_NoMemory();
+    *h = (handle){.process = getpid()};
+    PyObject *capsule = PyCapsule_New(h, SESSION_CAPSULE, free_session);
+    if (!capsule) {
+        free(h);
+        return NULL;
+    }
+    lyre_error error;
+    lyre_status status;
+    WITHOUT_GIL(status = lyre_session_create(model, options, &h->session, &error));
+    if (!status)
+        return capsule;
+    Py_DECREF(capsule);
+    return raise_error(&error);
+}
+
+METHOD(create_session)
+{
+    lyre_session_options options = {.size = sizeof options};
+    PyObject *capsule;
+    PyObject *stream;
+    int precision;
+    Py_ssize_t memory_limit;
+    int strict;
+    int profile;
+    int tune;
+    int winograd;
+    if (!PyArg_ParseTuple(arguments, "OsiiiOnpppp", &capsule, &options.backend, &precision,
+                          &options.device, &options.threads, &stream, &memory_limit, &strict,
+                          &profile, &tune, &winograd))
+        return NULL;
+    options.precision = precision;
+    options.stream = PyLong_AsVoidPtr(stream);
+    options.device_memory_limit = (size_t)memory_limit;
+    options.strict = strict;
+    options.profile = profile;
+    options.tune = tune;
+    options.no_winograd = !winograd;
+    lyre_model *model = PyErr_Occurred() ? NULL : PyCapsule_GetPointer(capsule, MODEL_CAPSULE);
+    return model ? create(model, &options) : NULL;
+}
+
+/* For "O&". Python's lock keeps other threads out, but a signal's handler or a finalizer can come
+ * back in on the same one. */
+static int read_idle_handle(PyObject *capsule, void *result)
+{
+    handle *h = *(handle **)result = PyCapsule_GetPointer(capsule, SESSION_CAPSULE);
+    if (h && h->busy)
+        raise_error(&(lyre_error){LYRE_ERROR_ARGUMENT, "the session is in the midst of a run"});
+    return h && !h->busy;
+}
+
+METHOD(set_cancelled)
+{
+    PyObject *capsule;
+    int cancelled;
+    if (!PyArg_ParseTuple(arguments, "Op", &capsule, &cancelled))
+        return NULL;
+    handle *h = PyCapsule_GetPointer(capsule, SESSION_CAPSULE);
+    if (!h)
+        return NULL;
+    h->cancelled = cancelled;
+    (cancelled ? lyre_session_cancel : lyre_session_resume)(h->session);
+    Py_RETURN_NONE;
+}
+
+METHOD(describe_session)
+{
+    handle *h;
+    if (!PyArg_ParseTuple(arguments, "O&", read_idle_handle, &h))
+        return NULL;
+    const lyre_session_info *info = lyre_session_describe(h->session);
+    return Py_BuildValue("O&O&iN", text, info->backend, text, info->device, info->threads,
+                         PyLong_FromVoidPtr(info->stream));
+}
+
+METHOD(list_steps)
+{
+    handle *h;
+    if (!PyArg_ParseTuple(arguments, "O&", read_idle_handle, &h))
+        return NULL;
+    h->busy = true;
+    double runs = (double)lyre_session_describe(h->session)->profiled_runs;
+    PyObject *list = PyList_New(0);
+    const lyre_step_info *s;
+    for (size_t i = 0; list && (s = lyre_session_step(h->session, i)); i++)
+        append(&list, Py_BuildValue("O&O&O&O&O&O&dd", text, s->op, text, s->node, text, s->output,
+                                    text, s->backend, text, s->kernel, text, s->declined, s->flops,
+                                    runs ? s->seconds / runs : 0));
+    h->busy = false;
+    return list;
+}
+
+/* ---- Running -------------------------------------------------------------------------------- */
+
+static bool succeeded(lyre_status status, const lyre_error *error)
+{
+    if (status)
+        raise_error(error);
+    return !status;
+}
+
+static bool bind_sequence(lyre_session *session, const char *name, PyObject *views)
+{
+    size_t count = (size_t)PyList_Size(views);
+    lyre_tensor *tensors = calloc(count + 1, sizeof *tensors);
+    bool read = tensors || PyErr_NoMemory();
+    for (size_t i = 0; read && i < count; i++)
+        read = read_view(PyList_GetItem(views, (Py_ssize_t)i), &tensors[i]);
+    lyre_error error;
+    bool bound =
+        read && succeeded(lyre_session_set_sequence(session, name, tensors, count, &error), &error);
+    free(tensors);
+    return bound;
+}
+
+static bool bind_input(lyre_session *session, const lyre_port *port, PyObject *value)
+{
+    lyre_tensor tensor;
+    lyre_error error;
+    if (PyList_Check(value))
+        return bind_sequence(session, port->name, value);
+    if (value == Py_None && port->is_sequence)
+        return succeeded(lyre_session_set_sequence(session, port->name, NULL, 0, &error), &error);
+    if (value == Py_None)
+        return succeeded(lyre_session_set_input(session, port->name, NULL, &error), &error);
+    return read_view(value, &tensor) &&
+           succeeded(lyre_session_set_input(session, port->name, &tensor, &error), &error);
+}
+
+static bool bind_output(lyre_session *session, const lyre_port *port, PyObject *value)
+{
+    lyre_tensor tensor = {0};
+    lyre_error error;
+    return (value == Py_None || read_view(value, &tensor)) &&
+           succeeded(lyre_session_set_output(session, port->name, &tensor, &error), &error);
+}
+
+/* Every port is bound anew, so that no address is left from an earlier run. */
+static bool bind_ports(lyre_session *session, PyObject *inputs, PyObject *places)
+{
+    const lyre_model *model = lyre_session_model(session);
+    for (size_t i = 0; i < lyre_model_input_count(model); i++) {
+        PyObject *value = PyList_GetItem(inputs, (Py_ssize_t)i);
+        if (!value || !bind_input(session, lyre_model_input(model, i), value))
+            return false;
+    }
+    for (size_t i = 0; i < lyre_model_output_count(model); i++) {
+        PyObject *value = PyList_GetItem(places, (Py_ssize_t)i);
+        if (!value || !bind_output(session, lyre_model_output(model, i), value))
+            return false;
+    }
+    return true;
+}
+
+/* If Ctrl-C's handler raises nothing, the work starts again, as Python's system calls do. */
+static bool compute(const handle *h, lyre_status (*work)(lyre_session *, lyre_error *))
+{
+    for (;;) {
+        lyre_error error;
+        lyre_status status;
+        bool watching = watch_interrupt(h->session);
+        WITHOUT_GIL(status = work(h->session, &error));
+        if (!watching || !unwatch_interrupt() || h->cancelled)
+            return succeeded(status, &error);
+        lyre_session_resume(h->session);
+        if (PyErr_CheckSignals())
+            return false;
+        if (status != LYRE_ERROR_CANCELLED)
+            return succeeded(status, &error);
+    }
+}
+
+static PyObject *read_sequence(lyre_session *session, const char *name, delivery how)
+{
+    const lyre_tensor *tensors;
+    size_t count;
+    lyre_error error;
+    if (lyre_session_get_sequence(session, name, &tensors, &count, &error))
+        return raise_error(&error);
+    PyObject *list = tensors ? PyList_New(0) : Py_NewRef(Py_None);
+    for (size_t i = 0; list && tensors && i < count; i++)
+        append(&list, deliver(session, &tensors[i], how));
+    return list;
+}
+
+static PyObject *read_output(lyre_session *session, PyObject *index, delivery how)
+{
+    const lyre_port *port = lyre_model_output(lyre_session_model(session), PyLong_AsSize_t(index));
+    if (!port)
+        return PyErr_Format(PyExc_IndexError, "there is no output %R", index);
+    if (port->is_sequence)
+        return read_sequence(session, port->name, how);
+    lyre_tensor tensor;
+    lyre_error error;
+    if (lyre_session_get_output(session, port->name, &tensor, &error))
+        return raise_error(&error);
+    return tensor.dtype ? deliver(session, &tensor, how) : Py_NewRef(Py_None);
+}
+
+/* With None for `wanted`, this only prepares. */
+METHOD(run_session)
+{
+    handle *h;
+    PyObject *inputs;
+    PyObject *places;
+    PyObject *wanted;
+    int how;
+    if (!PyArg_ParseTuple(arguments, "O&O!O!Oi", read_idle_handle, &h, &PyList_Type, &inputs,
+                          &PyList_Type, &places, &wanted, &how))
+        return NULL;
+    h->busy = true;
+    bool runs = PyList_Check(wanted);
+    bool done = bind_ports(h->session, inputs, places) &&
+                compute(h, runs ? lyre_session_run : lyre_session_prepare);
+    PyObject *results = done ? PyList_New(0) : NULL;
+    for (Py_ssize_t i = 0; results && runs && i < PyList_Size(wanted); i++)
+        append(&results, read_output(h->session, PyList_GetItem(wanted, i), how));
+    h->busy = false;
+    return results;
+}
