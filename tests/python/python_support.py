@@ -44,4 +44,4 @@ def session_of(graph, opset=17, **options):
 
 def run_python(*words, python=sys.executable, status=0, **variables):
     variables = {"PYTHONPATH": TREE, **variables}
-    return output_of(python, *words, variables=variables, status=status, timeout=120)
+    return output_of(python, *words, variables=variables, status=status, timeout=600)

@@ -6,20 +6,22 @@
 static PyObject *list_components(const lyre_diagnosis *diagnosis)
 {
     PyObject *list = PyList_New(0);
-    const lyre_component *c;
-    for (size_t i = 0; list && (c = lyre_diagnosis_component(diagnosis, i)); i++)
+    for (size_t i = 0; list && lyre_diagnosis_component(diagnosis, i); i++) {
+        const lyre_component *c = lyre_diagnosis_component(diagnosis, i);
         append(&list, Py_BuildValue("O&O&O&O&NO&", text, c->name, text, c->version, text, c->path,
                                     text, c->origin, PyBool_FromLong(c->used), text, c->reason));
+    }
     return list;
 }
 
 static PyObject *list_gpus(const lyre_diagnosis *diagnosis)
 {
     PyObject *list = PyList_New(0);
-    const lyre_gpu *g;
-    for (size_t i = 0; list && (g = lyre_diagnosis_gpu(diagnosis, i)); i++)
+    for (size_t i = 0; list && lyre_diagnosis_gpu(diagnosis, i); i++) {
+        const lyre_gpu *g = lyre_diagnosis_gpu(diagnosis, i);
         append(&list, Py_BuildValue("O&O&inn", text, g->name, text, g->pci_id, g->capability,
                                     (Py_ssize_t)g->memory_bytes, (Py_ssize_t)g->free_bytes));
+    }
     return list;
 }
 
@@ -29,20 +31,22 @@ static PyObject *list_findings(const lyre_diagnosis *diagnosis)
                                              [LYRE_SEVERITY_WARNING] = "warning",
                                              [LYRE_SEVERITY_PROBLEM] = "problem"};
     PyObject *list = PyList_New(0);
-    const lyre_finding *f;
-    for (size_t i = 0; list && (f = lyre_diagnosis_finding(diagnosis, i)); i++)
+    for (size_t i = 0; list && lyre_diagnosis_finding(diagnosis, i); i++) {
+        const lyre_finding *f = lyre_diagnosis_finding(diagnosis, i);
         append(&list, Py_BuildValue("sssO&O&", f->id, severities[f->severity], f->backend, text,
                                     f->cause, text, f->fix));
+    }
     return list;
 }
 
 static PyObject *list_verdicts(const lyre_diagnosis *diagnosis)
 {
     PyObject *list = PyList_New(0);
-    const lyre_verdict *v;
-    for (size_t i = 0; list && (v = lyre_diagnosis_verdict(diagnosis, i)); i++)
+    for (size_t i = 0; list && lyre_diagnosis_verdict(diagnosis, i); i++) {
+        const lyre_verdict *v = lyre_diagnosis_verdict(diagnosis, i);
         append(&list,
                Py_BuildValue("sNO&", v->backend, PyBool_FromLong(v->works), text, v->summary));
+    }
     return list;
 }
 

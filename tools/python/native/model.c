@@ -114,9 +114,10 @@ static PyObject *list_entries(const lyre_model *model,
 static PyObject *list_properties(const lyre_model *model)
 {
     PyObject *list = PyList_New(0);
-    const lyre_property *p;
-    for (size_t i = 0; list && (p = lyre_model_property(model, i)); i++)
+    for (size_t i = 0; list && lyre_model_property(model, i); i++) {
+        const lyre_property *p = lyre_model_property(model, i);
         append(&list, Py_BuildValue("O&O&", text, p->key, text, p->value));
+    }
     return list;
 }
 

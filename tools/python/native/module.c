@@ -98,8 +98,6 @@ static PyMethodDef functions[] = {ROW(version),          ROW(dtype_name),
                                   ROW(import_dlpack),    ROW(export_dlpack),
                                   ROW(diagnose),         {0}};
 
-LYRE_API PyObject *PyInit__native(void);
-
 PyObject *PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "lyre._native", .m_size = -1,

@@ -61,6 +61,8 @@ bool unwatch_interrupt(void);
 
 /* ---- The module's functions ----------------------------------------------------------------- */
 
+LYRE_API PyObject *PyInit__native(void);
+
 METHOD(load_model);
 METHOD(describe_model);
 METHOD(create_session);

@@ -111,11 +111,12 @@ METHOD(list_steps)
     h->busy = true;
     double runs = (double)lyre_session_describe(h->session)->profiled_runs;
     PyObject *list = PyList_New(0);
-    const lyre_step_info *s;
-    for (size_t i = 0; list && (s = lyre_session_step(h->session, i)); i++)
+    for (size_t i = 0; list && lyre_session_step(h->session, i); i++) {
+        const lyre_step_info *s = lyre_session_step(h->session, i);
         append(&list, Py_BuildValue("O&O&O&O&O&O&dd", text, s->op, text, s->node, text, s->output,
                                     text, s->backend, text, s->kernel, text, s->declined, s->flops,
                                     runs ? s->seconds / runs : 0));
+    }
     h->busy = false;
     return list;
 }
