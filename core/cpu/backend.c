@@ -120,6 +120,9 @@ static bool has_endless_tasks(const lyre_node *node, const method *method)
     if (method == &cpu_reduce || method == &cpu_arg_reduce)
         return view_elements(node->inputs) / view_elements(y) >
                view_distinct_elements(node->inputs) + (1 << 24);
+    if (method == &cpu_scatter)
+        return view_elements(&node->inputs[1]) >
+               view_distinct_elements(&node->inputs[1]) + (1 << 30);
     if (method != &cpu_window)
         return false;
     const lyre_attributes *how = node->attributes;

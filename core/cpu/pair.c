@@ -93,7 +93,8 @@ static void run_task(const void *context, int64_t task, int thread)
     int64_t end = min64(row + t->range_rows, p->rows);
     int64_t made = input_row(p, row, 0);
     ring.origin = made * p->geometry.axes[AXIS_Y].stride;
-    for (int64_t last = input_row(p, end - 1, height); row < end; row++) {
+    for (int64_t last = input_row(p, end - 1, height);
+         row < end && !is_cancelled(launch->cancelled); row++) {
         for (; made < input_row(p, row, height); made += p->chunk_rows)
             convolve_rows(p, &convolution, &ring, made, min64(made + p->chunk_rows, last),
                           (const float **)(scratch + p->pointers_at));

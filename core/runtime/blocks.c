@@ -24,6 +24,12 @@ static block **free_list(blocks *blocks, size_t size)
     return &blocks->free[__builtin_ctzll(size)];
 }
 
+static void push(block **list, block *added)
+{
+    added->next_alike = *list;
+    *list = added;
+}
+
 lyre_status blocks_take(blocks *blocks, const device *device, size_t bytes, slot *taken,
                         lyre_error *error)
 {
@@ -32,52 +38,47 @@ lyre_status blocks_take(blocks *blocks, const device *device, size_t bytes, slot
         size *= 2;
     block **link = free_list(blocks, size);
     while (*link && (*link)->device != device)
-        link = &(*link)->next_free;
+        link = &(*link)->next_alike;
     block *found = *link;
     if (found) {
-        *link = found->next_free;
+        *link = found->next_alike;
     } else {
         TRY(add_block(blocks, device, size, error));
         found = blocks->all;
     }
     found->state = BLOCK_TAKEN;
+    push(&blocks->taken, found);
     *taken = (slot){found->data, bytes, found};
     return LYRE_OK;
 }
 
-/* Each list comes out oldest first, so a run that repeats gets the same addresses. */
-static void list_free(blocks *blocks)
-{
-    for (block *b = blocks->all; b; b = b->next)
-        *free_list(blocks, b->bytes) = NULL;
-    for (block *b = blocks->all; b; b = b->next) {
-        if (b->state != BLOCK_FREE)
-            continue;
-        b->next_free = *free_list(blocks, b->bytes);
-        *free_list(blocks, b->bytes) = b;
-    }
-}
-
+/* The oldest end up first, so a run that repeats gets the same addresses. */
 void blocks_reset(blocks *blocks, const lyre_tensor *inputs, size_t count)
 {
+    *blocks = (struct blocks){.all = blocks->all};
     for (block *b = blocks->all; b; b = b->next) {
         b->state = BLOCK_FREE;
         for (const lyre_tensor *input = inputs; input < inputs + count; input++)
             if ((uintptr_t)input->data - (uintptr_t)b->data < b->bytes)
                 b->state = BLOCK_PINNED;
+        if (b->state == BLOCK_FREE)
+            push(free_list(blocks, b->bytes), b);
     }
-    list_free(blocks);
 }
 
 void blocks_keep(blocks *blocks, const slot *slots, size_t count)
 {
-    for (block *b = blocks->all; b; b = b->next)
-        if (b->state == BLOCK_TAKEN)
-            b->state = BLOCK_FREE;
+    for (block *b = blocks->taken; b; b = b->next_alike)
+        b->state = BLOCK_FREE;
     for (size_t i = 0; i < count; i++)
         if (slots[i].block)
             slots[i].block->state = BLOCK_TAKEN;
-    list_free(blocks);
+    block *list = blocks->taken;
+    for (blocks->taken = NULL; list;) {
+        block *first = list;
+        list = first->next_alike;
+        push(first->state == BLOCK_FREE ? free_list(blocks, first->bytes) : &blocks->taken, first);
+    }
 }
 
 void blocks_trim(blocks *blocks)

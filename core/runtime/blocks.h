@@ -8,7 +8,7 @@
 
 typedef struct block {
     struct block *next;
-    struct block *next_free; /* of its size */
+    struct block *next_alike; /* among the taken, or the free of its size */
     const device *device;
     char *data;
     size_t bytes;
@@ -21,7 +21,8 @@ typedef struct block {
 
 typedef struct blocks {
     block *all;
-    block *free[64]; /* by the size's logarithm, as of the last reset or keep */
+    /* A reset makes these anew, so until then the caller may change `all`. */
+    block *taken, *free[64]; /* the second by the size's logarithm */
 } blocks;
 
 /* One input or output of a stage. */
