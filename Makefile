@@ -100,7 +100,7 @@ models/chelsea.png:
 	mkdir -p $(@D) && cp $(BUILD)/scikit-image/skimage/data/$(@F) $@
 
 release-check: export ANALYZER_STEPS := 225000
-release-check: test conformance lint models nnabla-check arm-check ## the slow checks: real models, more seeds, more sanitizers, Arm, every GPU, CUDA 12
+release-check: test conformance lint models nnabla-check arm-check extremes ## the slow checks: real models, more seeds, more sanitizers, Arm, every GPU, CUDA 12
 	@+$(AGAIN) -s WERROR=-Werror all
 	$(CLI) verify --backend cpu models/*/
 	@+LYRE_TEST_SEEDS=3000 $(AGAIN) -s c-tests

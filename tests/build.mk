@@ -96,3 +96,13 @@ $(RANK_PROGRAMS): $(BUILD)/%: %.c $(DIST_LIBRARY) $(SHARED_LIBRARY) $(MPI_LIBRAR
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib' $< $(DIST_LIBRARY) \
 		$(SHARED_LIBRARY) -lm -o $@
+
+$(BUILD)/tests/limits/plan: tests/limits/plan.c $(STATIC_LIBRARY)
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) $^ $(SYSTEM_LIBS) -o $@
+
+.PHONY: extremes
+extremes: ## plan the standard's node tests with extreme sizes, under the sanitizers
+	@tools/setup.sh test
+	@+$(WITH_ADDRESS_SANITIZER) $(BUILD)/address/tests/limits/plan
+	$(VENV)/python tests/limits/extremes.py $(BUILD)/address/tests/limits/plan

@@ -267,7 +267,8 @@ typedef enum lyre_precision {
 } lyre_precision;
 
 /* Told how many of a compilation's `total` nodes have been given a kernel: first 0, and last
- * `total`. It is called on the compiling thread, and must not use the model or its sessions. Any
+ * `total`. It is called on the compiling thread, and must not use the model or its sessions, but
+ * to cancel. Any
  * status but LYRE_OK, with a message in `error`, ends the compilation and goes to the caller. */
 typedef lyre_status (*lyre_progress_fn)(void *context, size_t done, size_t total,
                                         lyre_error *error);
