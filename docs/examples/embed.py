@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 import lyre
 
-LONGEST = 256  # tokens; the model's card cuts longer texts there
+LONGEST = 256  # tokens; the rest of a text is cut off
 
 
 def download() -> Path:
