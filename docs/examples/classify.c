@@ -83,8 +83,8 @@ int main(int argc, char **argv)
         give_up("expected MODEL IMAGE.png");
 
     lyre_error error;
-    lyre_model *model;
-    lyre_session *session;
+    lyre_model *model = NULL;
+    lyre_session *session = NULL;
     if (lyre_model_load(argv[1], &model, &error) ||
         lyre_session_create(model, NULL, &session, &error))
         give_up(error.message);
@@ -93,7 +93,7 @@ int main(int argc, char **argv)
     lyre_tensor image = allocate_image(input);
     read_image(argv[2], &image);
 
-    lyre_tensor scores; /* its data is the session's, until the next run */
+    lyre_tensor scores = {0}; /* its data is the session's, until the next run */
     if (lyre_session_set_input(session, input->name, &image, &error) ||
         lyre_session_run(session, &error) ||
         lyre_session_get_output(session, lyre_model_output(model, 0)->name, &scores, &error))
