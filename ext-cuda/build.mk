@@ -5,7 +5,7 @@ NVCC ?= $(firstword $(wildcard $(CUDA_HOME)/bin/nvcc) $(shell command -v nvcc) \
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(NVCC)))..))
 CUDA_INCLUDE := $(patsubst %/cuda.h,%,$(firstword \
 	$(wildcard $(CUDA_ROOT)/include/cuda.h $(CUDA_ROOT)/targets/*/include/cuda.h)))
-CUDA_RELEASE := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'))
+CUDA_RELEASE := $(if $(NVCC),$(shell $(NVCC) --version 2>/dev/null | sed -n 's/.*release \([0-9.]*\),.*/\1/p'))
 CUDA_MAJOR := $(basename $(CUDA_RELEASE))
 
 PAIRING := core/stack/pairing.def
@@ -23,6 +23,8 @@ endef
 
 ifeq ($(NVCC),)
 $(eval $(call absent,CUDA,nvcc was not found; install the CUDA toolkit or set CUDA_HOME))
+else ifeq ($(CUDA_RELEASE),)
+$(eval $(call absent,CUDA,$(NVCC) does not run; install the CUDA toolkit or set CUDA_HOME))
 else ifeq ($(shell test $(CUDA_MAJOR) -ge $(firstword $(SUPPORTED_CUDA)) && echo yes),)
 $(eval $(call absent,CUDA,$(NVCC) is CUDA $(CUDA_RELEASE); expected one of $(SUPPORTED_CUDA)))
 else ifeq ($(wildcard $(CUDA_INCLUDE)/cublasLt.h),)

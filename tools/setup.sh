@@ -75,6 +75,7 @@ find_missing_packages() {
         need openmpi-bin has_command mpirun
         need libzip-dev has_library libzip
         need libhdf5-dev has_library hdf5
+        need python3-dev has_python_headers
         if has_command apt-get; then need mono-mcs has_command mcs; fi # or one test is skipped
     fi
     if wants arm; then
@@ -85,9 +86,6 @@ find_missing_packages() {
     if wants fuzz; then
         need clang has_command "${FUZZ_CC:-clang}"
         need libclang-rt-dev has_libfuzzer
-    fi
-    if wants test; then
-        need python3-dev has_python_headers
     fi
     if wants test || wants models; then
         # Debian's Python has the venv module, but not the ensurepip that makes it work.
