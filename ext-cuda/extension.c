@@ -56,7 +56,8 @@ static const lyre_device device = {.version = LYRE_BACKEND_ABI,
                                    .replay = stream_replay,
                                    .communicator = &communicator,
                                    .native_stream = stream_native,
-                                   .wait_native = gpu_wait};
+                                   .wait_native = gpu_wait,
+                                   .culprit = stream_culprit};
 
 static const lyre_backend backend = {LYRE_BACKEND_ABI, sizeof(lyre_backend), "cuda", &device,
                                      (const lyre_provider *const[]){&cuda_provider, NULL}};

@@ -20,6 +20,7 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     for (int i = 0; i < params.count; i++)
         params.indices[i].data = inputs[1 + i];
     params.report = ((const gpu_stream *)launch->stream)->report;
+    params.node = launch->node;
     return kernel_launch(&g->launcher, launch, &params, error);
 }
 

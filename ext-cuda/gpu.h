@@ -112,7 +112,8 @@ typedef struct gpu_stream {
     CUstream capture;
     CUstream current; /* where kernels go now */
 
-    bad_index *report; /* pinned, and followed by the staging buffer */
+    const lyre_node *culprit; /* of the last wait */
+    bad_index *report;        /* pinned, and followed by the staging buffer */
     size_t staged;
     delivery deliveries[16];
     size_t delivery_count;
@@ -178,6 +179,7 @@ void stream_leave(void *opaque);
 lyre_status stream_copy(void *opaque, lyre_direction direction, void *to, const void *from,
                         size_t bytes, lyre_error *error);
 lyre_status stream_wait(void *opaque, lyre_error *error);
+const lyre_node *stream_culprit(void *opaque);
 lyre_status stream_replay(void *opaque, uint64_t key,
                           lyre_status (*launch)(void *context, lyre_error *error), void *context,
                           lyre_error *error);

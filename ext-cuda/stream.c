@@ -116,9 +116,15 @@ lyre_status stream_wait(void *opaque, lyre_error *error)
 
     bad_index report = *stream->report;
     *stream->report = (bad_index){0};
-    if (status || !report.length)
+    stream->culprit = status ? NULL : report.node;
+    if (!stream->culprit)
         return status;
     return fail(error, LYRE_ERROR_INPUT,
                 "expected an index from %" PRId64 " to %" PRId64 ", found %" PRId64, -report.length,
                 report.length - 1, report.found);
+}
+
+const lyre_node *stream_culprit(void *opaque)
+{
+    return ((const gpu_stream *)opaque)->culprit;
 }

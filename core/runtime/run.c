@@ -4,7 +4,12 @@
 #include "base/hash.h"
 #include "runtime/session.h"
 
-lyre_status session_settle(lyre_session *session, lyre_error *error)
+static void blame(const step *step, lyre_error *error)
+{
+    error_prepend(error, "node '%s' (%s): ", step->info.node, step->info.op);
+}
+
+static lyre_status wait_for_device(lyre_session *session, lyre_error *error)
 {
     if (!session->queued)
         return LYRE_OK;
@@ -12,6 +17,17 @@ lyre_status session_settle(lyre_session *session, lyre_error *error)
     lyre_status status = session->target.device->table->wait(session->stream, error);
     if (status)
         session->state = SESSION_UNPREPARED;
+    return status;
+}
+
+lyre_status session_settle(lyre_session *session, lyre_error *error)
+{
+    lyre_status status = wait_for_device(session, error);
+    const lyre_device *table = status ? session->target.device->table : NULL;
+    const char *node =
+        table && table->culprit ? (const char *)table->culprit(session->stream) : NULL;
+    if (node)
+        blame((const step *)(node - offsetof(step, node)), error);
     return status;
 }
 
@@ -56,12 +72,12 @@ static lyre_status run_step(lyre_session *session, const step *step, lyre_error 
     double start = session->options.profile ? clock_seconds() : 0;
     lyre_status status = launch(session, step, error);
     if (!status && waits_for_each_step(session))
-        status = session_settle(session, error);
+        status = wait_for_device(session, error);
     if (session->options.profile)
         session->trail.current->times[step - session->plan->steps].latest +=
             clock_seconds() - start;
     if (status)
-        error_prepend(error, "node '%s' (%s): ", step->info.node, step->info.op);
+        blame(step, error);
     else if (session->observer && step->kernel.run)
         status = session_show(session, step, error);
     return status;

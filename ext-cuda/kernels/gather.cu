@@ -7,6 +7,15 @@ template <typename T> DEVICE void move_unit(const gather_params &p, int64_t to, 
     ((T *)p.output.data)[to] = ((const T *)p.data.data)[from];
 }
 
+/* Only the first thread writes, so the report is of one index, and not of what followed from it. */
+DEVICE void report(const gather_params &p, int64_t index, int64_t length)
+{
+    if (atomicCAS((unsigned long long *)&p.report->node, 0, (unsigned long long)p.node) == 0) {
+        p.report->found = index;
+        p.report->length = length;
+    }
+}
+
 DEVICE bool add_indices(const gather_params &p, int64_t number, int64_t &offset)
 {
     for (int i = 0; i < p.count; i++) {
@@ -15,8 +24,7 @@ DEVICE bool add_indices(const gather_params &p, int64_t number, int64_t &offset)
         int64_t index = indices.dtype == LYRE_I64 ? ((const int64_t *)indices.data)[at]
                                                   : ((const int32_t *)indices.data)[at];
         if (index < -p.lengths[i] || index >= p.lengths[i]) {
-            atomicExch((unsigned long long *)&p.report->found, (unsigned long long)index);
-            atomicExch((unsigned long long *)&p.report->length, (unsigned long long)p.lengths[i]);
+            report(p, index, p.lengths[i]);
             return false;
         }
         offset += (index < 0 ? index + p.lengths[i] : index) * p.strides[i];

@@ -6,6 +6,7 @@
 #include <lyre/backend.h>
 
 enum {
+    WARP = 32,
     BLOCK_THREADS = 256,
     PACK = 8 /* elements per thread in a "packed" kernel: 16 bytes of a 16-bit type */
 };
@@ -69,8 +70,8 @@ typedef struct map_params {
 
 /* In pinned host memory, where the host finds it after a wait. */
 typedef struct bad_index {
-    int64_t found;
-    int64_t length; /* 0 until there has been one */
+    const lyre_node *node; /* NULL until there has been one */
+    int64_t found, length;
 } bad_index;
 
 typedef struct gather_params {
@@ -80,7 +81,8 @@ typedef struct gather_params {
     array output, data, indices[LYRE_MAX_RANK];
     int64_t lengths[LYRE_MAX_RANK], strides[LYRE_MAX_RANK]; /* of the indexed axes */
     bad_index *report;
-    lyre_map_op combine; /* of a scatter, whose `data` is its updates */
+    const lyre_node *node; /* in host memory: only to be put in the report */
+    lyre_map_op combine;   /* of a scatter, whose `data` is its updates */
 } gather_params;
 
 /* The steps are the strides of the axis that is summed. */

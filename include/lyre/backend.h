@@ -195,6 +195,9 @@ typedef struct lyre_device {
     void *(*native_stream)(void *stream);
     /* Returns when the work queued on such a stream is done, or for NULL, all of the device's. */
     lyre_status (*wait_native)(void *device, void *native_stream, lyre_error *error);
+
+    /* Optional. After `wait` has failed: the `node` of the launch that was at fault, or NULL. */
+    const lyre_node *(*culprit)(void *stream);
 } lyre_device;
 
 typedef struct lyre_backend {
