@@ -2,44 +2,55 @@
  */
 #include "provider.h"
 
-typedef struct attention {
-    launcher launcher;
-    attention_params params;
-} attention;
-
-static lyre_status run(const lyre_launch *launch, lyre_error *error)
+lyre_status attention_launch(const attention_job *job, const lyre_launch *launch, lyre_error *error)
 {
-    const attention *a = launch->state;
-    attention_params params = a->params;
+    attention_params params = job->params;
     params.q.data = launch->inputs[0];
     params.k.data = launch->inputs[1];
     params.v.data = launch->inputs[2];
     params.mask.data = launch->inputs[3];
     params.y.data = launch->outputs[0];
-    return kernel_launch(&a->launcher, launch, &params, error);
+    return kernel_launch(&job->launcher, launch, &params, error);
+}
+
+/* With the result cut into pieces of this size. */
+static attention_params params_of(const lyre_node *node, int64_t queries, int64_t columns)
+{
+    const view *inputs = node->inputs;
+    view blocks = *node->outputs;
+    blocks.shape[blocks.rank - 1] = ceil_div(length_of(&blocks, 1), columns);
+    blocks.shape[blocks.rank - 2] = ceil_div(length_of(&blocks, 2), queries);
+    return (attention_params){.blocks = extents_of(&blocks, 1),
+                              .m = length_of(&inputs[0], 2),
+                              .n = length_of(&inputs[1], 2),
+                              .depth = length_of(&inputs[1], 1),
+                              .width = length_of(&inputs[2], 1),
+                              .q = array_of(&inputs[0], 1),
+                              .k = array_of(&inputs[1], 1),
+                              .v = array_of(&inputs[2], 1),
+                              .mask = array_of(&inputs[3], 1),
+                              .y = array_of(node->outputs, 1),
+                              .scale = (float)node->attributes->attention.scale,
+                              .zero_nan = node->attributes->attention.zero_nan};
+}
+
+lyre_status blank_rows_prepare(const preparation *p, attention_job *job)
+{
+    job->params = params_of(p->node, 1, length_of(p->node->outputs, 1));
+    return kernel_find(p, "blank_rows", false,
+                       ceil_div(job->params.blocks.count, BLOCK_THREADS / WARP), &job->launcher);
+}
+
+static lyre_status run(const lyre_launch *launch, lyre_error *error)
+{
+    return attention_launch(launch->state, launch, error);
 }
 
 static lyre_status prepare(const preparation *p)
 {
-    NEW(attention, a, p);
-    const lyre_node *node = p->node;
-    const view *inputs = node->inputs;
-    view blocks = *node->outputs;
-    blocks.shape[blocks.rank - 1] = ceil_div(length_of(&blocks, 1), ATTENTION_TILE);
-    blocks.shape[blocks.rank - 2] = ceil_div(length_of(&blocks, 2), ATTENTION_QUERIES);
-    a->params = (attention_params){.blocks = extents_of(&blocks, 1),
-                                   .m = length_of(&inputs[0], 2),
-                                   .n = length_of(&inputs[1], 2),
-                                   .depth = length_of(&inputs[1], 1),
-                                   .width = length_of(&inputs[2], 1),
-                                   .q = array_of(&inputs[0], 1),
-                                   .k = array_of(&inputs[1], 1),
-                                   .v = array_of(&inputs[2], 1),
-                                   .mask = array_of(&inputs[3], 1),
-                                   .y = array_of(node->outputs, 1),
-                                   .scale = (float)node->attributes->attention.scale,
-                                   .zero_nan = node->attributes->attention.zero_nan};
-
+    NEW(attention_job, a, p);
+    const view *inputs = p->node->inputs;
+    a->params = params_of(p->node, ATTENTION_QUERIES, ATTENTION_TILE);
     *p->kernel = (lyre_kernel){.name = "tiled", .run = run, .state = a};
     bool packed = is_packed(&inputs[0]) && is_packed(&inputs[1]) && is_packed(&inputs[2]);
     TRY(kernel_find(p, "attention", packed, a->params.blocks.count, &a->launcher));

@@ -136,6 +136,18 @@ lyre_status finish_launch(const map_job *job, const lyre_launch *launch, lyre_er
 /* Whether the tail is at most a residual in the result's type, and then at most a ReLU. */
 bool is_residual_relu(const lyre_node *node);
 
+/* ---- Attention: attention.c ----------------------------------------------------------------- */
+
+typedef struct attention_job {
+    launcher launcher;
+    attention_params params;
+} attention_job;
+
+/* For after a library's attention: zeroes the rows that `zero_nan` is about, whatever they hold. */
+lyre_status blank_rows_prepare(const preparation *p, attention_job *job);
+lyre_status attention_launch(const attention_job *job, const lyre_launch *launch,
+                             lyre_error *error);
+
 /* ---- Windows: window.c ---------------------------------------------------------------------- */
 
 bool is_depthwise(const lyre_node *node);

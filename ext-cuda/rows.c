@@ -2,7 +2,6 @@
 #include "provider.h"
 
 enum {
-    WARP = 32,
     MANY_ROWS = 1024,
     SHORT_ROWS_PER_BLOCK = 4
 };

@@ -12,6 +12,7 @@ typedef struct attention {
     int inputs[4];
     int scale, y, statistics;
     size_t statistics_scratch;
+    attention_job blank_rows; /* if `zero_nan`, of which cuDNN promises nothing */
 } attention;
 
 /* As (batch, heads, rows, columns). An axis that only repeats gets length 1, and an axis of length
@@ -145,7 +146,9 @@ static lyre_status run(const lyre_launch *launch, lyre_error *error)
     pointers[a->y] = launch->outputs[0];
     if (a->statistics)
         pointers[a->statistics] = (char *)launch->scratch + a->statistics_scratch;
-    return launch_engine(launch, pointers, error);
+    TRY(launch_engine(launch, pointers, error));
+    return a->blank_rows.params.zero_nan ? attention_launch(&a->blank_rows, launch, error)
+                                         : LYRE_OK;
 }
 
 lyre_status prepare_attention(const preparation *p)
@@ -157,6 +160,8 @@ lyre_status prepare_attention(const preparation *p)
     if (a->statistics)
         a->statistics_scratch =
             take_scratch(p, count_elements(y) / length_of(y, 1) * sizeof(float));
+    if (p->node->attributes->attention.zero_nan)
+        TRY(blank_rows_prepare(p, &a->blank_rows));
     p->kernel->run = run;
     return use_engine(p, engine_for(p->compiler, &pattern, true), "", &a->use);
 }

@@ -23,7 +23,7 @@ CUDNN_OBJECTS := $(CUDNN_SOURCES:%.c=$(CUDA_OBJ)/%.o)
 
 # It has its own copy of the parts of ext-cuda that keep no state.
 $(CUDNN_EXTENSION): $(CUDNN_OBJECTS) \
-		$(patsubst %,$(CUDA_OBJ)/ext-cuda/%.o,launch map operand support views window)
+		$(patsubst %,$(CUDA_OBJ)/ext-cuda/%.o,attention launch map operand support views window)
 	@mkdir -p $(@D)
 	$(LINK_EXTENSION)
 

@@ -108,10 +108,10 @@ struct assignment {
     int64_t q, k, v, mask, y; /* the offsets of its matrices */
 };
 
-DEVICE assignment assign(const attention_params &p, int64_t block)
+DEVICE assignment assign(const attention_params &p, int64_t block, int queries)
 {
     int64_t column = split(block, p.blocks.lengths[0]) * ATTENTION_TILE;
-    int64_t query = split(block, p.blocks.lengths[1]) * ATTENTION_QUERIES;
+    int64_t query = split(block, p.blocks.lengths[1]) * queries;
     auto start = [&](const array &a) { return offset_of(p.blocks, a.strides, block, 2); };
     return {query, column, start(p.q), start(p.k), start(p.v), start(p.mask), start(p.y)};
 }
@@ -178,8 +178,51 @@ template <int N> DEVICE void attend(const attention_params &p, const assignment 
 template <int N> DEVICE void run_attention(const attention_params &p)
 {
     for (int64_t block = blockIdx.x; block < p.blocks.count; block += gridDim.x)
-        attend<N>(p, assign(p, block));
+        attend<N>(p, assign(p, block, ATTENTION_QUERIES));
 }
 
+/* ---- Mending the result of cuDNN's attention ---- */
+
+DEVICE float product(const attention_params &p, const assignment &a, int64_t key)
+{
+    float sum = 0;
+    ROLLED
+    for (int64_t d = 0; d < p.depth; d++)
+        sum += load_one(p.q.data, p.q.dtype, a.q + a.query * p.q.strides[1] + d * p.q.strides[0]) *
+               load_one(p.k.data, p.k.dtype, a.k + key * p.k.strides[1] + d * p.k.strides[0]);
+    return sum;
+}
+
+/* Whether the softmax of the warp's row is NaN. Where the result is a number, only the mask can
+ * have made it so, and the first key that is not hidden settles it. */
+DEVICE bool has_no_softmax(const attention_params &p, const assignment &a, int lane)
+{
+    bool suspect = isnan(load_one(p.y.data, p.y.dtype, a.y + a.query * p.y.strides[1]));
+    bool seen = false;
+    for (int64_t first = 0; first < p.n && (suspect || !seen); first += WARP) {
+        int64_t key = first + lane;
+        float score = adjusted(p, a, a.query, key, suspect && key < p.n ? product(p, a, key) : 0);
+        if (__any_sync(~0U, !(score < INFINITY)))
+            return true;
+        seen |= __any_sync(~0U, score > -INFINITY) != 0;
+    }
+    return !seen;
+}
+
+/* Does what `zero_nan` asks for to a finished result. Here `blocks` counts rows, one to a warp. */
+DEVICE void run_blank_rows(const attention_params &p)
+{
+    FOR_GRID (thread, p.blocks.count * WARP) {
+        int lane = (int)(thread % WARP);
+        assignment a = assign(p, thread / WARP, 1);
+        if (!has_no_softmax(p, a, lane))
+            continue;
+        ROLLED
+        for (int64_t column = lane; column < p.width; column += WARP)
+            store(p.y.data, p.y.dtype, a.y + a.query * p.y.strides[1] + column, splat<1>(0));
+    }
+}
+
+KERNEL(blank_rows, attention_params, BLOCK_THREADS, run_blank_rows)
 KERNEL(attention, attention_params, ATTENTION_THREADS, run_attention<1>)
 KERNEL(attention_packed, attention_params, ATTENTION_THREADS, run_attention<PACK>)

@@ -123,16 +123,62 @@ def test_a_step_on_the_cpu_gets_copies_and_a_reason(tmp_path):
     assert f"strict: node '{product['node']}'" in text
 
 
+@pytest.mark.parametrize("finite_scores", ["0", "1"])
+def test_a_guarded_row_with_no_softmax_is_zero_whatever_cudnn_makes_of_it(
+    tmp_path, monkeypatch, finite_scores
+):
+    monkeypatch.setenv("GPUSIM_CUDNN_FINITE_SCORES", finite_scores)
+    n = Network()
+    scores = n.add("MatMul", "q", n.add("Transpose", "k", perm=[0, 1, 3, 2]))
+    weights = n.add("Softmax", n.add("Add", scores, "mask"))
+    guarded = n.add("Where", n.add("IsNaN", weights), n.constant(np.float32(0)), weights)
+    inputs = {"q": random(2, 2, 5, 16), "k": random(2, 2, 40, 16), "v": random(2, 2, 40, 48)}
+    mask = inputs["mask"] = np.zeros((2, 1, 5, 40), "float32")
+    mask[0, 0, 1] = mask[1, 0, 2, :-1] = -np.inf
+    inputs["q"][1, 0, 4, 7] = np.nan
+    inputs["v"][1, 1, 3, 0] = np.nan  # which the guard must not hide
+    ports = [port(name, array.shape) for name, array in inputs.items()]
+    model = n.save(tmp_path, ports, n.add("MatMul", guarded, "v"))
+
+    words = ["--backend", "cudnn", "--precision", "fp16"]
+    assert [step["backend"] for step in steps_named(steps_of(model, *words), "attention")] == [
+        "cudnn"
+    ]
+    (found,) = run_file(model, inputs, *words)
+    assert_same([found], oracle(onnx.load(model), inputs), 8 * 2**-11)
+    assert not found[0, :, 1].any()
+    assert not found[1, 0, 4].any()
+
+
 # ---- Failures ----
 
 
-def test_an_index_out_of_range_is_an_error(tmp_path):
+# The operator, the shape of its data, its indices, and the rest of the message.
+BAD_INDICES = [
+    ("Gather", [10, 8], np.int64([1, 10, 2]), "-10 to 9, found 10"),
+    ("Gather", [10], np.int32([-10, -11]), "-10 to 9, found -11"),
+    ("GatherElements", [3, 2], np.int64([[0, 1 << 32]]), "-3 to 2, found 4294967296"),
+    ("GatherND", [3, 5], np.int64([[2, 4], [1, -(1 << 63)]]), f"-5 to 4, found {-(1 << 63)}"),
+    ("ScatterElements", [3, 2], np.int32([[3, -3]]), "-3 to 2, found 3"),
+    ("ScatterND", [3, 5], np.int64([[0, 0], [2, 5]]), "-5 to 4, found 5"),
+]
+
+
+@pytest.mark.parametrize(("op", "shape", "indices", "words"), BAD_INDICES)
+def test_an_index_out_of_range_is_the_error_that_the_cpu_gives(tmp_path, op, shape, indices, words):
+    """A later node gets bad indices too, which must not take the place of the first."""
     n = Network()
-    y = n.add("Gather", n.weight(10, 8), "i")
-    model = n.save(tmp_path, [port("i", [3], "int64")], y)
-    indices = save_array(tmp_path / "i.npy", np.int64([1, 10, 2]))
-    text = failure("run", model, indices, "--backend", "cuda", "--strict")
-    assert "expected an index from -10 to 9, found 10" in text
+    updates = {"ScatterElements": indices.shape, "ScatterND": indices.shape[:1]}
+    y = n.add(op, "x", "i", *([n.weight(*updates[op])] if op in updates else []))
+    large = n.add("Add", y, n.constant(np.float32(99)))
+    z = n.add("Gather", n.weight(7), n.add("Cast", large, to=onnx.TensorProto.INT64))
+    model = n.save(tmp_path, [port("x", shape), port("i", indices.shape, indices.dtype.name)], z)
+    files = save_array(tmp_path / "x.npy", random(*shape)), save_array(tmp_path / "i.npy", indices)
+    for options in ["cpu", "cuda --strict", "cudnn --strict", "cuda --step-by-step"]:
+        line = failure("run", model, *files, "--backend", *options.split()).splitlines()[-1]
+        primitive = "scatter" if op in updates else "gather"
+        assert line.endswith(f"node '{y}' ({primitive}): expected an index from {words}")
+        assert line.count("node '") == 1
 
 
 def test_a_kernel_fault_is_reported_and_traced(tmp_path, monkeypatch):

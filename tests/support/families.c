@@ -239,6 +239,15 @@ static value make_matmul(maker *m)
     return with_tail(m, build_matmul(m->g, a, b));
 }
 
+/* The softmax over the last axis. If `guarded`, a row that would be NaN is 0. */
+static value attention_weights(graph *g, value scores, bool guarded)
+{
+    value weights = build_softmax(g, scores, scores->rank - 1, false);
+    return guarded ? build_select(g, build_unary(g, LYRE_MAP_IS_NAN, weights),
+                                  build_scalar(g, LYRE_F32, 0), weights)
+                   : weights;
+}
+
 static value make_attention(maker *m)
 {
     graph *g = m->g;
@@ -257,11 +266,46 @@ static value make_attention(maker *m)
         scores = build_binary(g, LYRE_MAP_ADD, scores,
                               build_select(g, hidden, penalty, build_scalar(g, LYRE_F32, 0)));
     }
-    value weights = build_softmax(g, scores, batch + 1, false);
-    if (guarded)
-        weights = build_select(g, build_unary(g, LYRE_MAP_IS_NAN, weights),
-                               build_scalar(g, LYRE_F32, 0), weights);
+    value weights = attention_weights(g, scores, guarded);
     return build_matmul(g, weights, matrices(m, batch, weights->shape, keys, length(m, 70), true));
+}
+
+/* It hides all of a quarter of the rows, none of another quarter, and any share of the rest. */
+static value hiding_mask(maker *m, value scores)
+{
+    graph *g = m->g;
+    view rows = *scores;
+    rows.shape[rows.rank - 1] = 1;
+    value bar = build_scaled(g, random_operand(m, rows.rank, rows.shape, false), 2);
+    value draws = random_operand(m, scores->rank, scores->shape, false);
+    return build_select(g, build_binary(g, LYRE_MAP_LESS, draws, bar),
+                        build_scalar(g, LYRE_F32, -INFINITY), build_scalar(g, LYRE_F32, 0));
+}
+
+/* Attention with the heads that cuDNN takes. Any 9 seeds in a row give each size no mask, a
+ * strided one and one that hides, and each size and each mask both regular and other operands. */
+static value make_heads(maker *m)
+{
+    graph *g = m->g;
+    int size = (int)(m->rng.seed / 3 % 3);
+    int masking = (int)((m->rng.seed + size) % 3);
+    int64_t head = 16 << size;
+    int64_t lengths[LYRE_MAX_RANK];
+    int batch = batch_shape(m, lengths);
+    int64_t queries = between(m, 2, 12);
+    int64_t keys = 1 + length(m, 64) - is_regular(m);
+    value q = matrices(m, batch, lengths, queries, head, false);
+    value k = matrices(m, batch, lengths, keys, head, true);
+    value scores =
+        build_scaled(g, build_matmul(g, q, build_move_axis(g, k, batch, batch + 1)), 0.4);
+    if (masking)
+        scores = build_binary(g, LYRE_MAP_ADD, scores,
+                              masking == 1 ? companion(m, scores) : hiding_mask(m, scores));
+    value weights = attention_weights(g, scores, masking == 2);
+    view v = *weights; /* not broadcast, or the product would lose its batch and not be fused */
+    v.shape[batch] = keys;
+    v.shape[batch + 1] = head;
+    return build_matmul(g, weights, random_operand(m, v.rank, v.shape, true));
 }
 
 /* Pixels with 1 to 3 spatial axes, and windows that fit them. */
@@ -568,6 +612,7 @@ const family families[] = {{"", make_map},
                            {"gather", make_gather},
                            {"matmul", make_matmul},
                            {"attention", make_attention},
+                           {"attention", make_heads},
                            {"conv", make_conv},
                            {"conv", make_depthwise},
                            {"conv", make_winograd},

@@ -184,6 +184,8 @@ void run(const graph &operations, bool tensor_core, const bindings &bound, value
             if (!known.count(input.uid))
                 known[input.uid] = load(region_of(input, bound));
         array &result = known[step.output.uid] = evaluate(step, known, tensor_core);
+        if (operations.kind == pattern::attention && setting("GPUSIM_CUDNN_FINITE_SCORES", 0))
+            transform(result, [](float x) { return x == -INFINITY ? -FLT_MAX : x; });
         if (step.kind != operation::pointwise && step.beta != 0)
             combine(result, scaled(load(region_of(step.output, bound)), step.beta),
                     binary_of(CUDNN_POINTWISE_ADD));
