@@ -249,7 +249,8 @@ lyre_status engine_run(engine *e, cudnnHandle_t handle, void *const *pointers, v
     finalize(&d, pack);
     pthread_mutex_lock(&e->lock);
     lyre_status status =
-        d.status ? fail(error, LYRE_ERROR_DEVICE, "cuDNN refuses the buffers: %s", d.reason)
+        d.status ? fail(error, is_out_of_memory(d.status) ? LYRE_ERROR_MEMORY : LYRE_ERROR_DEVICE,
+                        "cuDNN refuses the buffers: %s", d.reason)
                  : CUDNN(cudnnBackendExecute, handle, e->plan, pack);
     pthread_mutex_unlock(&e->lock);
     destroy_since(&d, 0);

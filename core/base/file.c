@@ -29,7 +29,8 @@ lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error 
         return fail(error, LYRE_ERROR_IO, "cannot read '%s': expected a file, found %s", path,
                     S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     }
-    *file = (struct file){.path = path, .descriptor = descriptor, .size = status.st_size};
+    *file = (struct file){
+        .path = path, .descriptor = descriptor, .size = status.st_size, .modified = status.st_mtim};
     return LYRE_OK;
 }
 
@@ -49,6 +50,14 @@ lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, l
             return fail(error, LYRE_ERROR_IO, "cannot read '%s': %m", file->path);
     }
     return LYRE_OK;
+}
+
+bool file_has_changed(const file *file)
+{
+    struct stat now;
+    return !fstat(file->descriptor, &now) &&
+           ((size_t)now.st_size != file->size || now.st_mtim.tv_sec != file->modified.tv_sec ||
+            now.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
 void file_close(file *file)

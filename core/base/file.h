@@ -4,10 +4,13 @@
 
 #include "base/job.h"
 
+#include <time.h>
+
 typedef struct file {
     const char *path; /* the caller's string, for messages */
     int descriptor;
     size_t size;
+    struct timespec modified;
 } file;
 
 /* Opens a regular file. */
@@ -21,6 +24,9 @@ lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error 
 
 /* Reads exactly `bytes`. Any number of threads may read one file. */
 lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, lyre_error *error);
+
+/* Whether it has been written to since it was opened, as far as its size and time tell. */
+bool file_has_changed(const file *file);
 
 /* May be called more than once. */
 void file_close(file *file);

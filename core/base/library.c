@@ -2,16 +2,25 @@
 #include "base/library.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #include <dlfcn.h>
 #include <string.h>
+
+void *library_open(const char *path, int flags)
+{
+    lock_process(LOCK_DYNAMIC_LOADER);
+    void *handle = dlopen(path, flags);
+    unlock_process(LOCK_DYNAMIC_LOADER);
+    return handle;
+}
 
 lyre_status library_load(const library *library, void *table, lyre_error *error)
 {
     void *handle = NULL;
     lyre_error reason = {0}; /* that of the likeliest name */
     for (const char *const *soname = library->sonames; *soname && !handle; soname++) {
-        handle = dlopen(*soname, RTLD_LAZY | RTLD_LOCAL);
+        handle = library_open(*soname, RTLD_LAZY | RTLD_LOCAL);
         if (!handle && soname == library->sonames)
             error_append(&reason, "%s", dlerror());
     }

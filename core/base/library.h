@@ -16,6 +16,9 @@ typedef struct library {
 #define LIBRARY_FIELD(result, name, parameters) result(*name) parameters;
 #define LIBRARY_SYMBOL(result, name, parameters) #name,
 
+/* dlopen, which a fork() on another thread cannot leave half done. */
+void *library_open(const char *path, int flags);
+
 /* Loads it for good, and writes the address of each symbol to `table`, a struct of pointers. */
 lyre_status library_load(const library *library, void *table, lyre_error *error);
 

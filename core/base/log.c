@@ -2,10 +2,8 @@
 #include "base/log.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
-#include <pthread.h>
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     lyre_log_fn log;
     void *context;
@@ -14,16 +12,18 @@ static struct {
 
 void lyre_set_logger(lyre_log_fn log, void *context, lyre_log_level level)
 {
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_LOGGING);
+    lock_process(LOCK_LOGGER); /* or a child could get one logger with another's context */
     logger.log = log;
     logger.context = context;
     logger.level = level;
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_LOGGER);
+    unlock_process(LOCK_LOGGING);
 }
 
 void log_message(lyre_log_level level, const char *format, ...)
 {
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_LOGGING);
     if (logger.log && level <= logger.level) {
         lyre_error text;
         va_list args;
@@ -32,5 +32,5 @@ void log_message(lyre_log_level level, const char *format, ...)
         va_end(args);
         logger.log(logger.context, level, text.message);
     }
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_LOGGING);
 }

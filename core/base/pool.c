@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/processor.h"
 
 #include <errno.h>
@@ -44,6 +45,7 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t wake;
 
+    int fork_depth; /* of the process that has the workers */
     int threads;
     member members[]; /* the first is the caller */
 };
@@ -107,9 +109,36 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* Workers block every signal, so that the host program's handlers run on its own threads. Any that
+ * the pool had before are a parent process's, and so is the state that they left. */
+static int start_workers(pool *pool, int threads)
+{
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    pool->inside = pool->sleepers = 0;
+    pool->fork_depth = fork_depth();
+    pool->threads = 1;
+
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    int failure = 0;
+    while (!failure && pool->threads < threads) {
+        member *worker = &pool->members[pool->threads];
+        worker->pool = pool;
+        failure = pthread_create(&worker->thread, NULL, work, worker);
+        pool->threads += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return failure;
+}
+
 void pool_run(pool *pool, int64_t count, pool_task *task, const void *context,
               const bool *cancelled)
 {
+    if (pool->fork_depth != fork_depth())
+        start_workers(pool, pool->threads); /* if some cannot start, fewer do the work */
     if (count <= 1 || pool->threads == 1) {
         for (int64_t i = 0; i < count && !is_cancelled(cancelled); i++)
             task(context, i, 0);
@@ -135,24 +164,6 @@ void pool_run(pool *pool, int64_t count, pool_task *task, const void *context,
     }
 }
 
-/* Workers block every signal, so that the host program's handlers run on its own threads. */
-static int start_workers(pool *pool, int threads)
-{
-    sigset_t all;
-    sigset_t saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int failure = 0;
-    while (!failure && pool->threads < threads) {
-        member *worker = &pool->members[pool->threads];
-        worker->pool = pool;
-        failure = pthread_create(&worker->thread, NULL, work, worker);
-        pool->threads += !failure;
-    }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    return failure;
-}
-
 lyre_status pool_create(int threads, pool **created, lyre_error *error)
 {
     size_t bytes = sizeof(pool) + threads * sizeof(member);
@@ -160,10 +171,6 @@ lyre_status pool_create(int threads, pool **created, lyre_error *error)
     if (!pool)
         return fail_memory(error, bytes);
     memset(pool, 0, bytes);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    pool->threads = 1;
-
     int failure = start_workers(pool, threads);
     if (failure) {
         pool_destroy(pool);
@@ -177,6 +184,8 @@ lyre_status pool_create(int threads, pool **created, lyre_error *error)
 
 void pool_destroy(pool *pool)
 {
+    if (pool->fork_depth != fork_depth())
+        start_workers(pool, 1);
     pool->stopping = true;
     wake_sleepers(pool);
     for (int i = 1; i < pool->threads; i++)

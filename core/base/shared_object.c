@@ -2,6 +2,7 @@
 #include "base/shared_object.h"
 
 #include "base/file.h"
+#include "base/fork.h"
 
 #include <limits.h>
 #include <link.h>
@@ -106,12 +107,19 @@ static int list_object(struct dl_phdr_info *object, size_t size, void *context)
     return 0;
 }
 
+static void list_objects(listing *list)
+{
+    lock_process(LOCK_DYNAMIC_LOADER);
+    dl_iterate_phdr(list_object, list);
+    unlock_process(LOCK_DYNAMIC_LOADER);
+}
+
 const char **objects_loaded(job *job)
 {
     listing list = {.arena = job->arena};
-    dl_iterate_phdr(list_object, &list);
+    list_objects(&list);
     list.paths = NEW(job, const char *, list.room + 1);
-    dl_iterate_phdr(list_object, &list);
+    list_objects(&list);
     for (size_t i = 0; i < list.count; i++)
         list.paths[i] = real_path(job, list.paths[i]);
     return list.paths;

@@ -1,6 +1,7 @@
 /* The files and weights that a network owns. */
 #include "graph/network.h"
 
+#include "base/error.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -53,6 +54,16 @@ weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor
     network->weights = added;
     network->info.weight_bytes += tensor->bytes;
     return added;
+}
+
+lyre_status network_check_files(const network *network, lyre_error *error)
+{
+    for (size_t i = 0; i < network->file_count; i++)
+        if (file_has_changed(network->files[i]))
+            return fail(error, LYRE_ERROR_IO,
+                        "'%s' changed while it was being loaded; load it once it is complete",
+                        network->files[i]->path);
+    return LYRE_OK;
 }
 
 void network_free(network *network)

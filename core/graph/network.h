@@ -43,6 +43,9 @@ weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor
 /* Of the files in the order that they were opened; NULL past the last. */
 const char *network_path(const network *network, size_t index);
 
+/* Fails if one of the files has been written to since it was opened. */
+lyre_status network_check_files(const network *network, lyre_error *error);
+
 void network_free(network *network);
 
 #endif

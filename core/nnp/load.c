@@ -20,17 +20,20 @@ static void recognize(void *context)
                         : piece_kind_of(NULL, request->bytes, request->size);
 }
 
-bool nnp_recognizes(network *network, const nnp_request *request)
+lyre_status nnp_recognize(network *network, const nnp_request *request, bool *is_nnp,
+                          lyre_error *error)
 {
-    lyre_error unwanted;
+    lyre_error failure;
     loading loading = {.request = request,
-                       .job = {.arena = &network->arena, .error = &unwanted},
+                       .job = {.arena = &network->arena, .error = &failure},
                        .pieces = {.network = network}};
-    job_run(&loading.job, recognize, &loading);
+    if (job_run(&loading.job, recognize, &loading) == LYRE_ERROR_MEMORY)
+        return fail(error, failure.status, "%s", failure.message);
     /* A lone HDF5 file is more often Keras's. */
     bool has_company = request->options->extra_files && *request->options->extra_files;
-    return loading.kind == PIECE_ARCHIVE || loading.kind == PIECE_TEXT ||
-           (loading.kind && has_company);
+    *is_nnp = loading.kind == PIECE_ARCHIVE || loading.kind == PIECE_TEXT ||
+              (loading.kind && has_company);
+    return LYRE_OK;
 }
 
 static void load(void *context)

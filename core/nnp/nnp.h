@@ -11,8 +11,10 @@ typedef struct nnp_request {
     const lyre_model_options *options;
 } nnp_request;
 
-/* Whether this importer is the one for the model. It leaves the file open in the network. */
-bool nnp_recognizes(network *network, const nnp_request *request);
+/* Says whether this importer is the one for the model, which it is not if the file cannot be read.
+ * It leaves the file open in the network. */
+lyre_status nnp_recognize(network *network, const nnp_request *request, bool *is_nnp,
+                          lyre_error *error);
 
 /* Fills in an empty network, which the caller frees even on failure. */
 lyre_status nnp_load(network *network, const nnp_request *request, lyre_error *error);

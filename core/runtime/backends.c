@@ -2,11 +2,10 @@
 #include "runtime/backends.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "cpu/cpu.h"
 #include "ref/ref.h"
 #include "runtime/sized.h"
-
-#include <pthread.h>
 
 enum {
     MAX_BACKENDS = 16,
@@ -22,7 +21,6 @@ typedef struct registration {
     const lyre_provider *order[MAX_PROVIDERS + 1];
 } registration;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const lyre_backend *backends[MAX_BACKENDS + 1] = {&cpu_backend, &ref_backend};
 static registration registrations[MAX_BACKENDS];
 
@@ -37,19 +35,19 @@ static int index_of(const char *name)
 
 const lyre_backend *backend_named(const char *name)
 {
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_BACKENDS);
     const lyre_backend *found = backends[index_of(name)];
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_BACKENDS);
     return found;
 }
 
 void backends_list(lyre_error *error)
 {
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_BACKENDS);
     for (int i = 0; backends[i]; i++)
         if (!is_gpu_name(backends[i]->name))
             error_append(error, ", %s", backends[i]->name);
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_BACKENDS);
 }
 
 bool is_gpu_name(const char *name)
@@ -127,9 +125,9 @@ static lyre_status add_backend(const lyre_backend *backend, lyre_error *error)
 
 lyre_status backend_add(const lyre_backend *backend, lyre_error *error)
 {
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_BACKENDS);
     lyre_status status = add_backend(backend, error);
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_BACKENDS);
     if (status)
         error_prepend(error, "cannot register the backend '%s': ", backend->name);
     return status;

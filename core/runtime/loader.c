@@ -2,24 +2,25 @@
 #include "runtime/loader.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "runtime/backends.h"
 #include "stack/survey.h"
 
 #include <limits.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 /* ---- NVIDIA's libraries --------------------------------------------------------------------- */
 
-static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct library {
     char path[PATH_MAX]; /* "" if none pairs */
     int oldest;          /* for one that is judged only when it is loaded */
     void *handle;
 } libraries[PART_COUNT];
+static atomic_int driver_depth = INT_MAX; /* the fork_depth at which the driver was started */
 
 typedef struct opening {
     job job;
@@ -34,6 +35,8 @@ static void open_part(void *context)
         job_fail(&o->job, LYRE_ERROR_BACKEND, "%s was not found; see 'lyre doctor'",
                  parts[o->part].stem);
     probe *result = NEW(&o->job, probe, 1);
+    if (o->part == PART_DRIVER)
+        driver_depth = fork_depth();
     void *handle = probe_here(&o->job, o->part, library->path, o->part == PART_CUDNN, result);
     if (result->outcome)
         job_fail(&o->job, LYRE_ERROR_BACKEND, "%s %s%s; see 'lyre doctor'", library->path,
@@ -55,32 +58,32 @@ static lyre_status open_library(lyre_library library, void **handle, lyre_error 
                     "an extension asked for a library that this Lyre does not know");
     arena arena = {0};
     opening opening = {{.arena = &arena, .error = error}, (part)library};
-    pthread_mutex_lock(&library_lock);
+    lock_process(LOCK_NVIDIA_LIBRARIES);
     lyre_status status =
         libraries[library].handle ? LYRE_OK : job_run(&opening.job, open_part, &opening);
     *handle = libraries[library].handle;
-    pthread_mutex_unlock(&library_lock);
+    unlock_process(LOCK_NVIDIA_LIBRARIES);
     arena_free(&arena);
     return status;
 }
 
 const char *loaded_library(lyre_library library)
 {
-    pthread_mutex_lock(&library_lock);
+    lock_process(LOCK_NVIDIA_LIBRARIES);
     const char *path = libraries[library].handle ? libraries[library].path : NULL;
-    pthread_mutex_unlock(&library_lock);
+    unlock_process(LOCK_NVIDIA_LIBRARIES);
     return path;
 }
 
 static void remember_paths(const choice *c)
 {
-    pthread_mutex_lock(&library_lock);
+    lock_process(LOCK_NVIDIA_LIBRARIES);
     for (part part = 0; part < PART_COUNT; part++)
         if (c->copies[part] && !libraries[part].handle)
             snprintf(libraries[part].path, sizeof libraries[part].path, "%s",
                      c->copies[part]->path);
     libraries[PART_NCCL].oldest = c->oldest_nccl;
-    pthread_mutex_unlock(&library_lock);
+    unlock_process(LOCK_NVIDIA_LIBRARIES);
 }
 
 /* ---- Extensions ----------------------------------------------------------------------------- */
@@ -98,7 +101,6 @@ const lyre_host *lyre_get_host(void)
     return &host;
 }
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int pinned_major;
 static selection selections[3][MOST_GPUS]; /* for auto, cuda and cudnn, by device */
 
@@ -224,6 +226,11 @@ lyre_status select_backend(const char *name, int device, selection *selected, ly
     *selected = (selection){.backend = for_gpu ? NULL : backend_named(name)};
     if (selected->backend)
         return LYRE_OK;
+    if (for_gpu && driver_depth < fork_depth())
+        return fail(error, LYRE_ERROR_BACKEND,
+                    "the %s backend cannot be used: this process was forked after CUDA had been "
+                    "started; ask for the backend 'cpu', or fork before the first GPU session",
+                    name);
 
     arena arena = {0};
     request request = {{.arena = &arena, .error = error}, name, device, selected};
@@ -231,14 +238,14 @@ lyre_status select_backend(const char *name, int device, selection *selected, ly
     selection *known =
         for_gpu && device >= 0 && device < MOST_GPUS ? &selections[row][device] : NULL;
     lyre_status status = LYRE_OK;
-    pthread_mutex_lock(&lock);
+    lock_process(LOCK_SELECTION);
     if (known && known->backend)
         *selected = *known;
     else
         status = job_run(&request.job, for_gpu ? load_for_gpu : load_named, &request);
     if (known && !status)
         *known = *selected;
-    pthread_mutex_unlock(&lock);
+    unlock_process(LOCK_SELECTION);
     arena_free(&arena);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "nnp/nnp.h"
 #include "onnx/onnx.h"
@@ -23,6 +24,7 @@ lyre_model *model_create(int max_plans)
     lyre_model *model = calloc(1, sizeof *model);
     if (model) {
         model->users = 1;
+        model->fork_depth = fork_depth();
         model->network.arena.limits = &model->network.limits;
         pthread_mutex_init(&model->device_lock, NULL);
         cache_init(&model->cache, &model->network, max_plans);
@@ -47,7 +49,9 @@ static lyre_status import(network *network, const char *path, const void *bytes,
                           const lyre_model_options *options, lyre_error *error)
 {
     nnp_request request = {.path = path, .bytes = bytes, .size = size, .options = options};
-    if (nnp_recognizes(network, &request))
+    bool is_nnp;
+    TRY(nnp_recognize(network, &request, &is_nnp, error));
+    if (is_nnp)
         return nnp_load(network, &request, error);
     TRY(path ? onnx_load_file(network, path, options->data_folder, error)
              : onnx_load_memory(network, bytes, size, options->data_folder, error));
@@ -77,6 +81,8 @@ static lyre_status load(const char *path, const void *bytes, size_t size,
     lyre_status status = limits_set(&network->limits, options.limits, error);
     if (!status)
         status = import(network, path, bytes, size, &options, error);
+    if (network_check_files(network, error)) /* which would explain any other failure */
+        status = LYRE_ERROR_IO;
     stock_clear(&network->stock);
     if (status) {
         lyre_model_free(model);
@@ -117,9 +123,40 @@ lyre_status lyre_model_load_memory(const void *bytes, size_t size,
     return load(NULL, bytes, size, options, model, error);
 }
 
+static bool is_held(pthread_mutex_t *lock)
+{
+    return pthread_mutex_trylock(lock) || pthread_mutex_unlock(lock);
+}
+
+/* No thread of this process has used the model yet, so whoever holds a lock is gone. */
+static const char *harm_of_fork(lyre_model *model)
+{
+    if (is_held(&model->device_lock) || is_held(&model->cache.compile_lock) ||
+        is_held(&model->cache.list_lock))
+        return "another thread was planning for the model";
+    for (const device *device = model->devices; device; device = device->next)
+        if (device_memory(device) != LYRE_MEMORY_HOST)
+            return "the model had been used on a GPU";
+    return NULL;
+}
+
+lyre_status model_check_usable(lyre_model *model, lyre_error *error)
+{
+    if (model->fork_depth != fork_depth()) {
+        lock_process(LOCK_ADOPTION);
+        if (model->fork_depth != fork_depth() && !model->spoiled)
+            model->spoiled = harm_of_fork(model);
+        model->fork_depth = fork_depth();
+        unlock_process(LOCK_ADOPTION);
+    }
+    return model->spoiled ? fail(error, LYRE_ERROR_ARGUMENT,
+                                 "when this process was forked, %s; load it again", model->spoiled)
+                          : LYRE_OK;
+}
+
 void lyre_model_free(lyre_model *model)
 {
-    if (!model || --model->users)
+    if (!model || model_check_usable(model, NULL) || --model->users)
         return;
     cache_free(&model->cache);
     while (model->devices) {

@@ -196,6 +196,7 @@ lyre_status session_prepare(lyre_session *session, bool patient, lyre_error *err
     session->stage = 0;
     session->toll = (toll){0};
     TRY(session_check_cancelled(session, error));
+    TRY(model_check_usable(session->model, error));
     TRY(list_inputs(session, error));
     const lyre_tensor *inputs = session->inputs.memory;
     TRY(RESERVE(session, &session->carried[0], slot, session->input_count, error));

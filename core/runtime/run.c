@@ -14,6 +14,7 @@ static lyre_status wait_for_device(lyre_session *session, lyre_error *error)
     if (!session->queued)
         return LYRE_OK;
     session->queued = false;
+    TRY(model_check_usable(session->model, error));
     lyre_status status = session->target.device->table->wait(session->stream, error);
     if (status)
         session->state = SESSION_UNPREPARED;

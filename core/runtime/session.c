@@ -133,6 +133,7 @@ lyre_status lyre_session_create(lyre_model *model, const lyre_session_options *o
         *session = NULL;
     if (!model || !session)
         return fail_null(error);
+    TRY(model_check_usable(model, error));
     lyre_session *created = calloc(1, sizeof *created);
     if (!created)
         return fail_memory(error, sizeof *created);
@@ -161,7 +162,7 @@ static void destroy_stream(const device *device, void *stream)
 
 void lyre_session_free(lyre_session *session)
 {
-    if (!session)
+    if (!session || model_check_usable(session->model, NULL))
         return;
     session_settle(session, &(lyre_error){0});
     destroy_stream(session->target.device, session->stream);

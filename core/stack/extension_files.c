@@ -1,5 +1,6 @@
 /* Finding extensions, never in the working directory, and checking their ABI. */
 #include "base/file.h"
+#include "base/library.h"
 #include "base/shared_object.h"
 #include "stack/survey.h"
 
@@ -24,7 +25,7 @@ const lyre_extension *open_extension(job *job, const char *path, const char **un
 {
     char soname[1];
     bool sound = object_read_soname(path, soname, sizeof soname) == OBJECT_SOUND;
-    void *handle = sound ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    void *handle = sound ? library_open(path, RTLD_NOW | RTLD_LOCAL) : NULL;
     const lyre_extension *given = handle ? dlsym(handle, "lyre_extension_table") : NULL;
     if (!handle)
         *unfit = sound ? job_format(job, "cannot be loaded: %s", dlerror())

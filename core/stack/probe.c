@@ -2,6 +2,7 @@
 #include "stack/probe.h"
 
 #include "base/file.h"
+#include "base/library.h"
 #include "base/process.h"
 #include "base/shared_object.h"
 
@@ -93,7 +94,7 @@ static void ask_driver(void *driver, bool thorough, probe *result)
 
 static void *open_object(const char *path, probe *result)
 {
-    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    void *handle = library_open(path, RTLD_LAZY | RTLD_LOCAL);
     if (!handle && !result->outcome) {
         result->outcome = PROBE_NOT_LOADED;
         snprintf(result->failure, sizeof result->failure, "%s", dlerror());
