@@ -14,6 +14,14 @@ enum {
     DYNAMIC_LENGTH = 2
 };
 
+static const lyre_limit low_limits[] = {{"nodes", 5000},
+                                        {"tensor_bytes", 4 << 20},
+                                        {"total_bytes", 128 << 20},
+                                        {"loop_trips", 200},
+                                        {0}};
+
+const lyre_model_options with_low_limits = {.size = sizeof with_low_limits, .limits = low_limits};
+
 bool succeeded(lyre_status status, const lyre_error *error)
 {
     REQUIRE(!status || (error->status == status && *error->message));

@@ -4,6 +4,9 @@
 
 #include <lyre/lyre.h>
 
+/* A model beyond these would be slow, and no more likely to find a fault. */
+extern const lyre_model_options with_low_limits;
+
 /* Whether a call succeeded. One that did not must have said why. */
 bool succeeded(lyre_status status, const lyre_error *error);
 

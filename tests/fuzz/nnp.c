@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     lyre_model *model;
     lyre_error error;
-    if (succeeded(lyre_model_load(path, &model, &error), &error)) {
+    if (succeeded(lyre_model_load_with(path, &with_low_limits, &model, &error), &error)) {
         exercise_description(model);
         exercise_session(model);
     }

@@ -13,11 +13,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     lyre_model *model;
     lyre_error error;
-    lyre_status status = lyre_model_load_memory(bytes, size, NULL, &model, &error);
+    lyre_status status = lyre_model_load_memory(bytes, size, &with_low_limits, &model, &error);
     describe_and_free(status, model, &error);
 
     /* A seed's external data lies in the model's own file. */
-    status = lyre_model_load(fuzz_save("model.onnx", bytes, size), &model, &error);
+    status = lyre_model_load_with(fuzz_save("model.onnx", bytes, size), &with_low_limits, &model,
+                                  &error);
     describe_and_free(status, model, &error);
 
     lyre_tensor tensor;
