@@ -35,6 +35,7 @@ include ext-cudnn/build.mk
 include tests/gpusim/build.mk
 endif
 include tests/build.mk
+include tests/runtime/build.mk
 include tests/fuzz/build.mk
 include tools/install/build.mk
 include tools/python/build.mk
@@ -103,8 +104,9 @@ release-check: export ANALYZER_STEPS := 225000
 release-check: test conformance lint models nnabla-check arm-check extremes ## the slow checks: real models, more seeds, more sanitizers, Arm, every GPU, CUDA 12
 	@+$(AGAIN) -s WERROR=-Werror all
 	$(CLI) verify --backend cpu models/*/
-	@+LYRE_TEST_SEEDS=3000 $(AGAIN) -s c-tests
-	@+$(AGAIN) -s GPU_SEEDS=200 gpu-tests gpu-models
+	@+LYRE_TEST_SEEDS=3000 LYRE_TEST_RUNS=1000000 LYRE_TEST_STRIDE=1 $(AGAIN) -s c-tests
+	+$(if $(PUBLISHED_MODELS),$(AGAIN) -s mutation-check MODELS=$(PUBLISHED_MODELS))
+	@+LYRE_TEST_STRIDE=1 $(AGAIN) -s GPU_SEEDS=200 gpu-tests gpu-models
 	LYRE_BUILD=$(BUILD) $(PYTEST) -m slow
 	+BUILD=$(BUILD) tools/check_cuda12.sh
 	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests

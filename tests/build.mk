@@ -4,7 +4,8 @@ CMOCKA ?= -lcmocka
 TEST_SOURCES := $(filter-out tests/cudnn/%,$(wildcard tests/*/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
-TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/obj/%.o) $(TEST_SUPPORT)
+TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/obj/%.o) $(TEST_SUPPORT) \
+	$(BUILD)/obj/tests/runtime/allocators.o
 
 $(TEST_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -13,9 +14,6 @@ $(TEST_OBJECTS): $(BUILD)/obj/%.o: %.c
 $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) $^ $(CMOCKA) $(SYSTEM_LIBS) -o $@
-
-$(BUILD)/tests/runtime/test_allocation: WRAPPED := malloc calloc realloc aligned_alloc \
-	posix_memalign mmap
 
 # Checks on the kernels take long to compile. The address sanitizer's own cover their pointers, none
 # of which outlives its scope. No check finds anything in code that this processor cannot run.

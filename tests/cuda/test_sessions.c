@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     PIXELS = 28 * 28,
@@ -237,7 +239,40 @@ TEST(running_out_of_memory_or_failing_to_capture_leaves_the_session_usable)
     lyre_session_free(session);
 }
 
-RUN_TESTS(cmocka_unit_test(a_steady_run_is_one_graph_and_its_copies),
+/* Returns whether all went as it should. */
+static bool refuses_the_gpu(lyre_session *inherited)
+{
+    lyre_session_options options = {.size = sizeof options};
+    lyre_model *model;
+    lyre_session *own;
+    lyre_error error;
+    if (classifies(inherited, 0, 1, &error) || !strstr(error.message, "had been used on a GPU"))
+        return false;
+    lyre_session_free(inherited);
+    if (lyre_model_load(DEMO_MODEL, &model, &error) ||
+        lyre_session_create(model, &options, &own, &error) != LYRE_ERROR_BACKEND ||
+        !strstr(error.message, "forked after CUDA had been started"))
+        return false;
+    options.backend = "cpu";
+    return !lyre_session_create(model, &options, &own, &error) && classifies(own, 0, 1, &error);
+}
+
+TEST(a_child_of_fork_has_only_the_cpu)
+{
+    lyre_session *session = open_demo((lyre_session_options){.backend = "cudnn"});
+    assert_true(classifies(session, 0, 1, test_error));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!refuses_the_gpu(session));
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+    assert_true(classifies(session, 1, 1, test_error));
+    lyre_session_free(session);
+}
+
+RUN_TESTS(cmocka_unit_test(a_child_of_fork_has_only_the_cpu),
+          cmocka_unit_test(a_steady_run_is_one_graph_and_its_copies),
           cmocka_unit_test(a_growing_arena_never_replays_a_stale_graph),
           cmocka_unit_test(the_callers_stream_and_buffers_can_be_used_and_rebound),
           cmocka_unit_test(a_failed_push_leaves_the_callers_context_current),

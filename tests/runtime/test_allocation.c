@@ -1,48 +1,26 @@
-/* A run whose shapes have been prepared allocates nothing, and a second session little. The linker
- * sends the core's calls of the allocators through the counters here. */
+/* A run whose shapes have been prepared allocates nothing, a second session little, and neither
+ * leaves anything behind. */
+#include "allocators.h"
 #include "support/cases.h"
 #include "support/fake_device.h"
+#include "support/samples.h"
 
-#include <stdatomic.h>
-#include <sys/types.h>
-
-static atomic_long allocations;
-static atomic_size_t allocated_bytes;
-
-#define COUNTED(result, name, parameters, arguments, bytes)    \
-    result real_##name parameters __asm__("__real_" #name);    \
-    result counted_##name parameters __asm__("__wrap_" #name); \
-    result counted_##name parameters                           \
-    {                                                          \
-        allocations++;                                         \
-        allocated_bytes += (bytes);                            \
-        return real_##name arguments;                          \
-    }
-
-// NOLINTBEGIN(misc-use-internal-linkage): the linker refers to them
-COUNTED(void *, malloc, (size_t size), (size), size)
-COUNTED(void *, calloc, (size_t count, size_t size), (count, size), count *size)
-COUNTED(void *, realloc, (void *old, size_t size), (old, size), size)
-COUNTED(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
-COUNTED(int, posix_memalign, (void **memory, size_t alignment, size_t size),
-        (memory, alignment, size), size)
-COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
-        (at, size, access, flags, file, offset), size)
-
-// NOLINTEND(misc-use-internal-linkage)
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static void check_prepared_runs(const family *family, uint64_t seed, const char *backend)
 {
     lyre_model *model = case_model(family, seed);
     lyre_session *session = case_session(model, backend, 2);
-    allocations = 0;
+    allocators.calls = 0;
     assert_ok(lyre_session_prepare(session, test_error));
-    assert_true(allocations > 0);
+    assert_true(allocators.calls > 0);
 
-    allocations = 0;
+    allocators.calls = 0;
     run_for_output(model, session);
     run_for_output(model, session);
-    assert_int_equal(allocations, 0);
+    assert_int_equal(allocators.calls, 0);
     lyre_session_free(session);
     lyre_model_free(model);
 }
@@ -68,14 +46,14 @@ TEST(changing_between_prepared_shapes_allocates_nothing)
         assert_ok(lyre_session_prepare(session, test_error));
     }
 
-    allocations = 0;
+    allocators.calls = 0;
     image.data = pixels;
     for (int run = 0; run < 10; run++) {
         image.shape[0] = 1 + run * 3 % 5;
         assert_ok(lyre_session_set_input(session, "image", &image, test_error));
         assert_int_equal(run_for_output(model, session).shape[0], image.shape[0]);
     }
-    assert_int_equal(allocations, 0);
+    assert_int_equal(allocators.calls, 0);
     lyre_session_free(session);
     lyre_model_free(model);
 }
@@ -89,20 +67,67 @@ TEST(a_second_session_adds_only_its_arena)
     assert_ok(lyre_model_load(DEMO_MODEL, &model, test_error));
     lyre_session *sessions[2];
     for (int i = 0; i < 2; i++) {
-        allocated_bytes = 0;
+        allocators.bytes = 0;
         sessions[i] = open_session(model, "cpu", 2);
         assert_ok(lyre_session_set_input(sessions[i], "image", &image, test_error));
         run_for_output(model, sessions[i]);
     }
     const lyre_session_info *info = lyre_session_describe(sessions[1]);
     assert_true(info->weight_bytes > 10 * bookkeeping);
-    assert_true(allocated_bytes >= info->arena_bytes);
-    assert_true(allocated_bytes <= info->arena_bytes + bookkeeping);
+    assert_true(allocators.bytes >= info->arena_bytes);
+    assert_true(allocators.bytes <= info->arena_bytes + bookkeeping);
     lyre_session_free(sessions[0]);
     lyre_session_free(sessions[1]);
     lyre_model_free(model);
 }
 
-RUN_TESTS(cmocka_unit_test(no_kernel_allocates),
+static long resident_kib(void)
+{
+    char text[128] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_non_null(file);
+    assert_non_null(fgets(text, sizeof text, file));
+    fclose(file);
+    return strtol(text + strcspn(text, " "), NULL, 10) * sysconf(_SC_PAGESIZE) >> 10;
+}
+
+/* In each thousand runs, a session is made, and plans are compiled and evicted. */
+static void run_thousands(lyre_model *model, const sample *s, long thousands)
+{
+    for (long i = 0; i < thousands; i++) {
+        lyre_session *session = open_session(model, "cpu", 2);
+        for (int run = 0; run < 1000; run++)
+            assert_ok(sample_run(s, session, 1 + run / 125 % LARGEST_BATCH, test_error));
+        lyre_session_free(session);
+    }
+}
+
+/* LYRE_TEST_RUNS says how many runs follow the first thousand. */
+TEST(many_runs_leave_memory_flat)
+{
+    static const char *const names[] = {"protobuf.nnp", "stages.onnx"};
+    static sample s;
+    const char *asked = getenv("LYRE_TEST_RUNS");
+    long thousands = asked ? strtol(asked, NULL, 10) / 1000 : 1;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        sample_read(names[i], &s);
+        lyre_model *model;
+        lyre_model_options options = {.size = sizeof options, .max_plans = 2};
+        assert_ok(lyre_model_load_with(s.path, &options, &model, test_error));
+        run_thousands(model, &s, 1);
+        long blocks = allocators.held_blocks;
+        long pages = allocators.held_pages;
+        long before = resident_kib();
+        run_thousands(model, &s, thousands);
+        long after = resident_kib();
+        assert_int_equal(allocators.held_blocks, blocks);
+        assert_int_equal(allocators.held_pages, pages);
+        print_message("%s: %ld KiB resident, and %ld after %ld,000 more runs\n", names[i], before,
+                      after, thousands);
+        lyre_model_free(model);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(many_runs_leave_memory_flat), cmocka_unit_test(no_kernel_allocates),
           cmocka_unit_test(changing_between_prepared_shapes_allocates_nothing),
           cmocka_unit_test(a_second_session_adds_only_its_arena))

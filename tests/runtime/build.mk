@@ -1,0 +1,40 @@
+# What the tests of failing allocations, threads, fork() and changing files need beyond tests/build.mk.
+
+RUNTIME_TESTS := $(BUILD)/tests/runtime
+SAMPLES := $(BUILD)/tests/samples/h5.nnp
+
+$(SAMPLES): tests/support/write_samples.py tests/nnp/fixtures.tar.xz
+	$(VENV)/python $< $(@D)
+
+$(patsubst %,$(RUNTIME_TESTS)/test_%,allocation concurrency fork out_of_memory overwriting): | $(SAMPLES)
+
+COUNTING_TESTS := $(RUNTIME_TESTS)/test_allocation $(RUNTIME_TESTS)/test_out_of_memory
+ALLOCATORS := malloc calloc realloc aligned_alloc posix_memalign free
+$(COUNTING_TESTS): $(BUILD)/obj/tests/runtime/allocators.o
+$(COUNTING_TESTS): WRAPPED := $(ALLOCATORS) mmap munmap pthread_create pthread_join arena_allocate
+$(RUNTIME_TESTS)/test_overwriting: WRAPPED := pread
+
+# Copies of the GPU extensions, whose allocations go through the test's program too.
+ifdef CUDNN_EXTENSION
+STARVED := $(BUILD)/tests/starved
+$(RUNTIME_TESTS)/test_out_of_memory: private override LDFLAGS += -rdynamic
+$(STARVED)/$(notdir $(CUDA_EXTENSION)): $(CUDA_OBJECTS)
+$(STARVED)/$(notdir $(CUDNN_EXTENSION)): $(CUDNN_OBJECTS) $(CUDNN_BORROWED)
+$(STARVED)/%.so:
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared $(ALLOCATORS:%=-Wl,--wrap=%) $^ $(SYSTEM_LIBS) -o $@
+
+.PHONY: gpu-tests-memory
+gpu-tests: gpu-tests-memory
+gpu-tests-memory: $(RUNTIME_TESTS)/test_out_of_memory gpusim \
+		$(addprefix $(STARVED)/,$(notdir $(CUDA_EXTENSION) $(CUDNN_EXTENSION)))
+	$(ON_SIMULATOR) LYRE_EXTENSION_PATH=$(abspath $(STARVED)) LYRE_TEST_BACKENDS='cuda cudnn' $<
+endif
+
+# It builds fastest unoptimized, and with the plain kernels standing in for all the others.
+.PHONY: race-check
+race-check: ## many sessions on many threads, under the thread sanitizer
+	@tools/setup.sh test
+	@+$(AGAIN) -s BUILD=$(BUILD)/race CFLAGS='-O0 -g1 -fsanitize=thread' SIMD_LEVELS=plain \
+		LDFLAGS='$(patsubst %,-Wl$(comma)--defsym=%_kernels=plain_kernels,$(filter-out plain,$(SIMD_LEVELS)))' \
+		$(patsubst %,$(BUILD)/race/tests/%.run,runtime/test_concurrency base/test_threads)

@@ -1,0 +1,193 @@
+/* Fails each allocation in turn, from loading a model to its last run. The call must report it, and
+ * succeed when it is made again; results must be right; and nothing may be left over.
+ * LYRE_TEST_BACKENDS lists the backends, by default "cpu". A GPU's must be simulated. Of
+ * the thousands of pieces of arenas, one in LYRE_TEST_STRIDE fails. */
+#include "allocators.h"
+#include "runtime/loader.h"
+#include "support/samples.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct trial {
+    sample sample;
+    const char *backend; /* NULL to only load */
+    char failure[64];    /* in words */
+    long errors;         /* that calls have returned */
+} trial;
+
+static void *simulator(const char *function)
+{
+    const char *driver = loaded_library(LYRE_LIBRARY_DRIVER);
+    return driver ? dlsym(dlopen(driver, RTLD_LAZY), function) : NULL;
+}
+
+typedef struct holdings {
+    long blocks, pages, threads, open_files, device_objects;
+} holdings;
+
+static holdings count_holdings(void)
+{
+    long (*live)(void) = (long (*)(void))simulator("gpusim_live");
+    holdings now = {allocators.held_blocks, allocators.held_pages, allocators.held_threads, 0,
+                    live ? live() : 0};
+    for (int descriptor = 0; descriptor < 16; descriptor++)
+        now.open_files += fcntl(descriptor, F_GETFD) >= 0;
+    return now;
+}
+
+/* Whether the call is to be made again, now that there is memory. */
+static bool ran_out(trial *t, lyre_status status)
+{
+    if (!status)
+        return false;
+    if (status != LYRE_ERROR_MEMORY || test_error->status != status || !*test_error->message)
+        fail_msg("%s, with %s: %s", t->sample.path, t->failure, test_error->message);
+    t->errors++;
+    allocators.last_failure = 0;
+    return true;
+}
+
+#define PERSIST(t, call)      \
+    do {                      \
+        if (ran_out(t, call)) \
+            assert_ok(call);  \
+    } while (0)
+
+/* The second batch evicts the first one's plan, and a GPU captures the run that repeats. */
+static void use_model(trial *t)
+{
+    static const int batches[] = {1, 2, 2};
+    lyre_model_options few_plans = {.size = sizeof few_plans, .max_plans = 1};
+    lyre_session_options options = {.size = sizeof options, .backend = t->backend, .threads = 3};
+    lyre_model *model;
+    lyre_session *session = NULL;
+    PERSIST(t, lyre_model_load_with(t->sample.path, &few_plans, &model, test_error));
+    if (t->backend)
+        PERSIST(t, lyre_session_create(model, &options, &session, test_error));
+    for (size_t i = 0; session && i < COUNT_OF(batches); i++)
+        PERSIST(t, sample_run(&t->sample, session, batches[i], test_error));
+    lyre_model_free(model);
+    lyre_session_free(session);
+}
+
+static void use_without_leaks(trial *t)
+{
+    holdings before = count_holdings();
+    use_model(t);
+    holdings after = count_holdings();
+    if (memcmp(&before, &after, sizeof before) != 0)
+        fail_msg("%s, with %s, leaves %ld blocks, %ld pages, %ld threads, %ld files and %ld "
+                 "objects on the device",
+                 t->sample.path, t->failure, after.blocks - before.blocks,
+                 after.pages - before.pages, after.threads - before.threads,
+                 after.open_files - before.open_files,
+                 after.device_objects - before.device_objects);
+}
+
+/* With `lasting`, all later allocations fail too, until a call has reported it. */
+static void fail_on_the_host(trial *t, bool within_arenas, bool lasting)
+{
+    const char *asked = getenv("LYRE_TEST_STRIDE");
+    long stride = !within_arenas ? 1 : asked ? strtol(asked, NULL, 10) : 41;
+    long failures = 0;
+    t->errors = 0;
+    allocators.within_arenas = within_arenas;
+    for (long turn = 1;; turn += stride, failures++) {
+        snprintf(t->failure, sizeof t->failure, "allocation %ld failing", turn);
+        allocators.calls = 0;
+        allocators.first_failure = turn;
+        allocators.last_failure = lasting ? LONG_MAX : turn;
+        use_without_leaks(t);
+        allocators.last_failure = 0;
+        if (allocators.calls < turn)
+            break;
+    }
+    /* Lyre can do without a few, such as a larger table. */
+    assert_in_range(t->errors, 1 + failures * 3 / 4, failures);
+    print_message("%s, %s: %ld failures%s\n", strrchr(t->sample.path, '/') + 1,
+                  t->backend ? t->backend : "loading", failures,
+                  within_arenas ? ", in arenas too" : "");
+}
+
+static void fail_on_the_gpu(trial *t, const char *function, int code)
+{
+    long (*calls)(const char *) = (long (*)(const char *))simulator("gpusim_calls");
+    void (*plant)(const char *) = (void (*)(const char *))simulator("gpusim_fail");
+    for (long turn = 1, made = 1; made >= turn - 1; turn++) {
+        snprintf(t->failure, sizeof t->failure, "%s:%ld:%d", function, turn, code);
+        plant(t->failure);
+        long before = calls(function);
+        use_without_leaks(t);
+        made = calls(function) - before;
+    }
+    plant(NULL);
+}
+
+/* NULL if the backend is not asked for. The first use loads libraries, which stay. */
+static trial *start(const char *name, const char *backend)
+{
+    static trial t;
+    const char *asked = getenv("LYRE_TEST_BACKENDS");
+    if (!strstr(asked ? asked : "cpu", backend))
+        return NULL;
+    t = (trial){.backend = backend, .failure = "no failure"};
+    sample_read(name, &t.sample);
+    use_model(&t);
+    return &t;
+}
+
+TEST(any_allocation_may_fail_on_the_cpu)
+{
+    static const char *const names[] = {"layers.onnx", "external.onnx", "stages.onnx",
+                                        "protobuf.nnp", "h5.nnp"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        trial *t = start(names[i], "cpu");
+        if (!t)
+            skip();
+        bool differs_only_in_loading = i == 1 || i == 4;
+        t->backend = differs_only_in_loading ? NULL : t->backend;
+        fail_on_the_host(t, false, true);
+        fail_on_the_host(t, true, false);
+    }
+}
+
+TEST(any_allocation_may_fail_on_a_gpu)
+{
+    static const struct {
+        const char *function;
+        int code; /* its library's for "out of memory" */
+    } calls[] = {{"cuMemAlloc", 2},
+                 {"cuMemHostAlloc", 2},
+                 {"cuDevicePrimaryCtxRetain", 2},
+                 {"cuModuleLoadData", 2},
+                 {"cuStreamCreate", 2},
+                 {"cuGraphInstantiateWithFlags", 2},
+                 {"cublasLtCreate", 3},
+                 {"cublasLtMatmulDescCreate", 3},
+                 {"cublasLtMatrixLayoutCreate", 3},
+                 {"cublasLtMatmulPreferenceCreate", 3},
+                 {"cudnnCreate", 4004},
+                 {"cudnnBackendFinalize", 4004}};
+    static const char *const cases[][2] = {
+        {"layers.onnx", "cudnn"}, {"stages.onnx", "cuda"}, {"protobuf.nnp", "cuda"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        trial *t = start(cases[i][0], cases[i][1]);
+        if (!t)
+            skip();
+        fail_on_the_host(t, false, false);
+        if (getenv("LYRE_TEST_STRIDE"))
+            fail_on_the_host(t, true, false);
+        t->errors = 0;
+        for (size_t j = 0; j < COUNT_OF(calls); j++)
+            fail_on_the_gpu(t, calls[j].function, calls[j].code);
+        assert_true(t->errors > 0);
+        print_message("and %ld of the GPU's\n", t->errors);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(any_allocation_may_fail_on_the_cpu),
+          cmocka_unit_test(any_allocation_may_fail_on_a_gpu))

@@ -1,0 +1,162 @@
+/* A model's files change while it is in use. Each result is the old model's, or there is none. */
+#include "support/samples.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct target {
+    const char *model, *file;
+} targets[] = {{"layers.onnx", "layers.onnx"},     {"external.onnx", "external.onnx"},
+               {"external.onnx", "external.data"}, {"stages.onnx", "stages.onnx"},
+               {"protobuf.nnp", "protobuf.nnp"},   {"h5.nnp", "h5.nnp"}};
+
+typedef enum change {
+    DELETED,
+    RENAMED_OVER,
+    /* The rest are in place. */
+    ALTERED,
+    HALVED,
+    EMPTIED,
+    CHANGE_COUNT
+} change;
+
+static char folder[] = "/tmp/lyre-test-XXXXXX";
+static sample original;
+
+/* Gives the copy's path, until the next call. */
+static const char *in_folder(const char *name)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
+/* Writes a sample's file over its copy, with the bits of `noise` flipped in its second half. */
+static off_t copy_in(const char *name, char noise)
+{
+    static char bytes[256 << 10];
+    char path[PATH_MAX];
+    sample_path(name, path);
+    int from = open(path, O_RDONLY);
+    int to = open(in_folder(name), O_WRONLY | O_CREAT, 0600);
+    ssize_t size = read(from, bytes, sizeof bytes);
+    assert_in_range(size, 1, sizeof bytes - 1);
+    for (ssize_t i = size / 2; i < size; i++)
+        bytes[i] = (char)(bytes[i] ^ noise);
+    assert_int_equal(write(to, bytes, size), size);
+    if (!noise) /* as if it had been deployed a while ago */
+        futimens(to, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}});
+    close(from);
+    close(to);
+    return size;
+}
+
+static void make_change(const char *name, change change)
+{
+    if (change < ALTERED)
+        assert_int_equal(unlink(in_folder(name)), 0);
+    off_t size = change == DELETED ? 0 : copy_in(name, 0x10);
+    if (change > ALTERED)
+        assert_int_equal(truncate(in_folder(name), change == HALVED ? size / 2 : 0), 0);
+}
+
+static lyre_status load_copy(const struct target *target, lyre_model **model)
+{
+    copy_in("external.data", 0);
+    copy_in(target->model, 0);
+    return lyre_model_load(in_folder(target->model), model, test_error);
+}
+
+/* Returns whether a compilation needed the file, and found it changed. */
+static bool check_change(const struct target *target, change change, bool has_run)
+{
+    lyre_model *model;
+    assert_ok(load_copy(target, &model));
+    lyre_session *session = open_session(model, "cpu", 1);
+    if (has_run)
+        assert_ok(sample_run(&original, session, 2, test_error));
+    make_change(target->file, change);
+    assert_ok(sample_run(&original, session, 2, test_error));
+
+    lyre_session *other = open_session(model, "ref", 1);
+    lyre_status status = sample_run(&original, other, 3, test_error);
+    if (change < ALTERED || !status)
+        assert_ok(status);
+    else
+        assert_fails(status, LYRE_ERROR_IO, target->file);
+    assert_ok(sample_run(&original, session, 2, test_error));
+    lyre_session_free(other);
+    lyre_session_free(session);
+    lyre_model_free(model);
+    return status;
+}
+
+TEST(a_loaded_model_keeps_its_results)
+{
+    int refusals = 0;
+    for (const struct target *target = targets; target < targets + COUNT_OF(targets); target++) {
+        sample_read(target->model, &original);
+        for (change change = 0; change < CHANGE_COUNT; change++)
+            refusals += check_change(target, change, false) + check_change(target, change, true);
+    }
+    assert_true(refusals > 0);
+}
+
+/* The linker sends the core's reads here. */
+static const char *changing_file;
+static long reads, changing_read;
+
+ssize_t real_pread(int file, void *to, size_t size, off_t offset) __asm__("__real_pread");
+ssize_t wrapped_pread(int file, void *to, size_t size, off_t offset) __asm__("__wrap_pread");
+
+// NOLINTNEXTLINE(misc-use-internal-linkage): the linker refers to it
+ssize_t wrapped_pread(int file, void *to, size_t size, off_t offset)
+{
+    struct stat opened;
+    struct stat named;
+    if (changing_file && !fstat(file, &opened) && !stat(in_folder(changing_file), &named) &&
+        opened.st_ino == named.st_ino && ++reads == changing_read)
+        make_change(changing_file, ALTERED);
+    return real_pread(file, to, size, offset);
+}
+
+TEST(a_file_that_changes_while_it_is_loaded_is_refused)
+{
+    for (const struct target *target = targets; target < targets + COUNT_OF(targets); target++) {
+        changing_file = target->file;
+        for (changing_read = 1;; changing_read++) {
+            reads = 0;
+            lyre_model *model;
+            lyre_status status = load_copy(target, &model);
+            lyre_model_free(model);
+            if (reads < changing_read)
+                break;
+            assert_fails(status, LYRE_ERROR_IO, "changed while it was being loaded");
+        }
+        assert_true(changing_read > 1);
+    }
+    changing_file = NULL;
+}
+
+static int make_folder(void **unused)
+{
+    (void)unused;
+    memset(folder + strlen(folder) - 6, 'X', 6);
+    return !mkdtemp(folder);
+}
+
+static int remove_folder(void **unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        unlink(in_folder(targets[i].file));
+    return rmdir(folder);
+}
+
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
+
+RUN_TESTS(IN_FOLDER(a_loaded_model_keeps_its_results),
+          IN_FOLDER(a_file_that_changes_while_it_is_loaded_is_refused))

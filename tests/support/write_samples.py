@@ -1,0 +1,72 @@
+"""Writes the small models that the C tests load: `write_samples.py FOLDER`. See samples.h."""
+
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+
+FIXTURES = Path(__file__).parents[1] / "nnp/fixtures.tar.xz"
+
+LAYERS = """(float[n, 8, 6, 6] x) => (float[n, 10] y) {
+    features = Conv <pads = [1, 1, 1, 1]> (x, filters)
+    active = Relu(features)
+    pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (active)
+    flat = Flatten(pooled)
+    hidden = MatMul(flat, wide)
+    scores = MatMul(hidden, narrow)
+    y = Softmax(scores)
+}"""
+# `wide` is large enough to get pages of its own.
+LAYER_SHAPES = {"filters": (8, 8, 3, 3), "wide": (72, 480), "narrow": (480, 10)}
+
+# The input decides how many turns the loop makes. All but the first take the second branch.
+STAGES = """(float[n, 4] x) => (float[m] y)
+    <float zero = {0}, int64 first = {0}, int64[1] two = {2}> {
+    positive = Greater(x, zero)
+    places = NonZero(positive)
+    count = Size(places)
+    none = SequenceEmpty()
+    last, all = Loop(count, , x, none) <body = turn
+        (int64 i, bool going, float[n, 4] state, seq(float) seen)
+        => (bool still_going, float[n, 4] next, seq(float) longer) {
+        still_going = Identity(going)
+        is_first = Equal(i, first)
+        next = If(is_first) <
+            then_branch = mix () => (float[n, 4] mixed) { mixed = MatMul(state, square) },
+            else_branch = squash () => (float[n, 4] squashed) { squashed = Tanh(state) }>
+        longer = SequenceInsert(seen, next)
+    }>
+    joined = ConcatFromSequence <axis = 0> (all)
+    best, where = TopK(joined, two)
+    open = Constant <value_ints = [-1]> ()
+    y = Reshape(best, open)
+}"""
+
+
+def save(path, text, shapes, **options):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> graph {text}')
+    rng = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        weights = rng.normal(0, 0.1, shape).astype("float32")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(model, path, **options)
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "external.data").unlink(missing_ok=True)  # onnx would append to it
+    external = {"save_as_external_data": True, "location": "external.data"}
+    save(folder / "layers.onnx", LAYERS, LAYER_SHAPES)
+    save(folder / "external.onnx", LAYERS, LAYER_SHAPES, **external)
+    save(folder / "stages.onnx", STAGES, {"square": (4, 4)})
+    with tarfile.open(FIXTURES) as fixtures:
+        for form in ["protobuf", "h5"]:
+            content = fixtures.extractfile(f"network_repeats-{form}.nnp").read()
+            (folder / f"{form}.nnp").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
