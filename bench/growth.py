@@ -101,7 +101,17 @@ KINDS: dict[str, Callable[[int], onnx.ModelProto]] = {
 
 
 def measure(path: Path) -> dict[str, float]:
-    command = [PROGRAM, "bench", path, "--backend", "cpu", "--threads", "1", "--runs", "1"]
+    command = [
+        str(PROGRAM),
+        "bench",
+        str(path),
+        "--backend",
+        "cpu",
+        "--threads",
+        "1",
+        "--runs",
+        "1",
+    ]
     result = subprocess.run(
         [sys.executable, "-S", "-c", MEASURE, *command, "--json", "-v"],
         capture_output=True,

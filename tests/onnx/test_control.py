@@ -376,3 +376,21 @@ def test_a_loop_that_appends_tensors_of_one_shape_shares_its_stages(tmp_path):
 def test_a_loop_may_append_another_shape_at_any_turn(tmp_path):
     turns = [(0, 0), (1, 1), (3, 0), (3, 1), (6, 4), (4, 3)]
     check(tmp_path, APPENDING, *({"x": reals(3), "n": n, "m": m} for n, m in turns))
+
+
+def test_what_varies_with_the_shapes_is_not_folded_in_a_later_stage_either(tmp_path):
+    """Folding is slow, and each new shape would do it again."""
+    model = save(
+        tmp_path,
+        """(float[n] x, int64[1] s) => (float[a] y) {
+            shape = Shape(x)
+            ones = ConstantOfShape<value = float[1] {1}>(shape)
+            r = Reshape(x, s)
+            shares = Softmax(ones)
+            y = Mul(r, shares) }""",
+    )
+    np.save(tmp_path / "x.npy", reals(2000))
+    np.save(tmp_path / "s.npy", np.array([2000]))
+    words = [tmp_path / "x.npy", tmp_path / "s.npy", "--backend", "cpu", "--runs", "1"]
+    report = json.loads(lyre("bench", model, *words, "--profile", "--json").stdout)
+    assert "softmax" in [step["op"] for step in report["steps"]]
