@@ -8,6 +8,8 @@ import collections
 import concurrent.futures
 import functools
 import io
+import json
+import math
 import os
 import random
 import re
@@ -26,6 +28,8 @@ BUILD = Path(os.environ.get("LYRE_BUILD", Path(__file__).parents[2] / "build"))
 # The seconds are the processor's, so a busy machine makes no difference.
 CAPS = ["prlimit", f"--as={2 * 10**9}", "--cpu=10:11", "--core=0"]
 SECONDS_ASLEEP = 600
+LARGEST_INPUT = 1 << 22  # elements
+NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIlLefd"}
 OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
 
 
@@ -244,19 +248,36 @@ def change_nnp(rng, content):
 # ---- Running --------------------------------------------------------------------------------
 
 
-def outcome_of(command):
+def lyre(*words):
+    """Gives the outcome, and what was printed."""
+    command = [*CAPS, BUILD / "bin/lyre", *words, "--backend", "cpu", "--threads", "1"]
     try:
-        result = subprocess.run([*CAPS, *command], capture_output=True, timeout=SECONDS_ASLEEP)
+        result = subprocess.run(command, capture_output=True, timeout=SECONDS_ASLEEP)
     except subprocess.TimeoutExpired:
-        return "hung"
+        return "hung", b""
     if result.returncode == -signal.SIGXCPU:
-        return "hung"
+        return "hung", b""
     if result.returncode == 1 and b"error: " in result.stderr:
-        return "refused"
-    return "crashed" if result.returncode else "ran"
+        return "refused", b""
+    return "crashed" if result.returncode else "ran", result.stdout
 
 
-def attempt(models, seed, scratch, index):
+def run_on_ones(path):
+    """With inputs of the shapes that the model declares, unless no caller would have those."""
+    outcome, description = lyre("inspect", path, "--json")
+    if outcome != "ran":
+        return outcome
+    ports = json.loads(description)["inputs"]
+    if any(math.prod(port["planned_shape"]) > LARGEST_INPUT for port in ports):
+        return "only planned"
+    inputs = [path.with_name(f"input_{index}.npy") for index in range(len(ports))]
+    for file, port in zip(inputs, ports, strict=True):
+        dtype = port["dtype"] if port["dtype"] in NUMPY_TYPES else "float32"
+        np.save(file, np.ones(port["planned_shape"], dtype))
+    return lyre("run", path, *inputs)[0]
+
+
+def attempt(models, seed, index):
     rng = random.Random(f"{seed} {index}")
     source, content = models[index % len(models)]
     if rng.random() < 0.3:
@@ -268,17 +289,15 @@ def attempt(models, seed, scratch, index):
     data_sets = sorted(source.parent.glob("test_data_set_*")) if inputs_suit else []
     inputs = sorted(rng.choice(data_sets).glob("input_*.pb")) if data_sets else []
 
-    path = scratch / f"{seed}-{index}{source.suffix}"
-    path.write_bytes(content)
-    words = ["run"] if inputs else ["bench", "--runs", "1"]
-    words += ["--backend", "cpu", "--threads", "1"]
-    outcome = outcome_of([BUILD / "bin/lyre", *words, path, *inputs])
-    path.unlink()
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, f"{seed}-{index}{source.suffix}")
+        path.write_bytes(content)
+        outcome = lyre("run", path, *inputs)[0] if inputs else run_on_ones(path)
     if outcome in ("crashed", "hung"):
         kept = BUILD / "fuzz/findings" / path.name
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_bytes(content)
-        print(f"{outcome}, from {source}: lyre", *words, kept, *inputs, flush=True)
+        print(f"{outcome}, from {source}:", kept, *inputs, flush=True)
     return outcome
 
 
@@ -295,15 +314,14 @@ def main():
         parser.error(f"there are no models in {options.folder}")
     models = [(path, path.read_bytes()) for path in paths]
 
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        concurrent.futures.ThreadPoolExecutor(options.jobs) as pool,
-    ):
-        work = functools.partial(attempt, models, options.seed, Path(scratch))
+    with concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
+        work = functools.partial(attempt, models, options.seed)
         counts = collections.Counter(
             pool.map(work, range(options.first, options.first + options.count))
         )
-    outcomes = [f"{counts[name]} {name}" for name in ["ran", "refused", "crashed", "hung"]]
+    outcomes = [
+        f"{counts[name]} {name}" for name in ["ran", "only planned", "refused", "crashed", "hung"]
+    ]
     print(f"{options.count} mutations of {len(models)} models:", ", ".join(outcomes))
     return counts["crashed"] + counts["hung"] > 0
 
