@@ -15,6 +15,7 @@ enum {
 static sample samples[3];
 static lyre_model *models[COUNT_OF(samples)];
 static pthread_barrier_t barrier;
+static lyre_lease *_Atomic passed_on;
 
 typedef struct worker {
     pthread_t thread;
@@ -42,6 +43,7 @@ static void run_workers(lyre_status (*work)(worker *self), void (*meanwhile)(voi
     meanwhile();
     for (int i = 0; i < THREADS; i++)
         pthread_join(workers[i].thread, NULL);
+    lyre_lease_release(atomic_exchange(&passed_on, NULL));
     pthread_barrier_destroy(&barrier);
     for (int i = 0; i < THREADS; i++)
         if (workers[i].status)
@@ -86,11 +88,25 @@ static lyre_status run_any(worker *self, const sample *s, lyre_session *session)
     return sample_run(s, session, (int)random_between(&self->rng, 1, LARGEST_BATCH), &self->error);
 }
 
+/* Another thread will release it, perhaps when its session and its model have been freed. */
+static lyre_status pass_on_output(worker *self, const sample *s, lyre_session *session)
+{
+    lyre_tensor output;
+    lyre_lease *lease;
+    TRY(lyre_session_get_output(session, s->output_name, &output, &self->error));
+    TRY(lyre_session_take_output(session, &output, &lease, &self->error));
+    lyre_lease_release(atomic_exchange(&passed_on, lease));
+    return LYRE_OK;
+}
+
 static lyre_status run_and_free(worker *self, const sample *s, lyre_session *session)
 {
     lyre_status status = LYRE_OK;
-    for (int run = 0; !status && run < RUNS; run++)
+    for (int run = 0; !status && run < RUNS; run++) {
         status = run_any(self, s, session);
+        if (!status && run % 4 == 1)
+            status = pass_on_output(self, s, session);
+    }
     lyre_session_free(session);
     return status;
 }

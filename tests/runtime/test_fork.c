@@ -90,10 +90,11 @@ static int count_threads(void)
 {
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
-    for (const struct dirent *task; tasks && (task = readdir(tasks));)
+    if (!tasks)
+        return 0;
+    for (const struct dirent *task; (task = readdir(tasks));)
         count += task->d_name[0] != '.';
-    if (tasks)
-        closedir(tasks);
+    closedir(tasks);
     return count;
 }
 

@@ -17,6 +17,7 @@ typedef struct trial {
     const char *backend; /* NULL to only load */
     char failure[64];    /* in words */
     long errors;         /* that calls have returned */
+    bool extension_failed;
 } trial;
 
 static void *simulator(const char *function)
@@ -47,6 +48,7 @@ static bool ran_out(trial *t, lyre_status status)
     if (status != LYRE_ERROR_MEMORY || test_error->status != status || !*test_error->message)
         fail_msg("%s, with %s: %s", t->sample.path, t->failure, test_error->message);
     t->errors++;
+    t->extension_failed |= strstr(test_error->message, "out of host memory") != NULL;
     allocators.last_failure = 0;
     return true;
 }
@@ -56,6 +58,15 @@ static bool ran_out(trial *t, lyre_status status)
         if (ran_out(t, call)) \
             assert_ok(call);  \
     } while (0)
+
+static void take_output(trial *t, lyre_session *session)
+{
+    lyre_tensor output;
+    lyre_lease *lease;
+    assert_ok(lyre_session_get_output(session, t->sample.output_name, &output, test_error));
+    PERSIST(t, lyre_session_take_output(session, &output, &lease, test_error));
+    lyre_lease_release(lease);
+}
 
 /* The second batch evicts the first one's plan, and a GPU captures the run that repeats. */
 static void use_model(trial *t)
@@ -70,6 +81,8 @@ static void use_model(trial *t)
         PERSIST(t, lyre_session_create(model, &options, &session, test_error));
     for (size_t i = 0; session && i < COUNT_OF(batches); i++)
         PERSIST(t, sample_run(&t->sample, session, batches[i], test_error));
+    if (session)
+        take_output(t, session);
     lyre_model_free(model);
     lyre_session_free(session);
 }
@@ -179,6 +192,7 @@ TEST(any_allocation_may_fail_on_a_gpu)
         if (!t)
             skip();
         fail_on_the_host(t, false, false);
+        assert_true(t->extension_failed);
         if (getenv("LYRE_TEST_STRIDE"))
             fail_on_the_host(t, true, false);
         t->errors = 0;

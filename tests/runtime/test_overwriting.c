@@ -48,7 +48,7 @@ static off_t copy_in(const char *name, char noise)
         bytes[i] = (char)(bytes[i] ^ noise);
     assert_int_equal(write(to, bytes, size), size);
     if (!noise) /* as if it had been deployed a while ago */
-        futimens(to, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}});
+        utimensat(AT_FDCWD, in_folder(name), (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}}, 0);
     close(from);
     close(to);
     return size;
@@ -110,9 +110,9 @@ static const char *changing_file;
 static long reads, changing_read;
 
 ssize_t real_pread(int file, void *to, size_t size, off_t offset) __asm__("__real_pread");
+// NOLINTNEXTLINE(misc-use-internal-linkage): the linker refers to it
 ssize_t wrapped_pread(int file, void *to, size_t size, off_t offset) __asm__("__wrap_pread");
 
-// NOLINTNEXTLINE(misc-use-internal-linkage): the linker refers to it
 ssize_t wrapped_pread(int file, void *to, size_t size, off_t offset)
 {
     struct stat opened;
