@@ -3,14 +3,17 @@
 
 #include "fuzz.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 
 /* A run beyond these would find nothing that a small one does not, and slowly. */
 enum {
     MOST_INPUTS = 32,
     MOST_BYTES = 1 << 20,
     MOST_FLOPS = 1 << 24,
+    MOST_MICROSECONDS = 250000, /* of processor time */
     DYNAMIC_LENGTH = 2
 };
 
@@ -140,6 +143,24 @@ static void touch_outputs(const lyre_model *model, lyre_session *session)
     }
 }
 
+static lyre_session *_Atomic timed_session;
+
+static void cancel(int number)
+{
+    (void)number;
+    lyre_session_cancel(timed_session); // NOLINT(bugprone-signal-handler): lyre.h allows it
+}
+
+/* A valid model may ask for any amount of work. So an input is too slow only if a cancel does not
+ * end it. NULL stops the timer. */
+static void cancel_soon(lyre_session *session)
+{
+    timed_session = session;
+    struct sigaction action = {.sa_handler = cancel, .sa_flags = SA_RESTART};
+    struct itimerval timer = {.it_value.tv_usec = session ? MOST_MICROSECONDS : 0};
+    REQUIRE(!sigaction(SIGVTALRM, &action, NULL) && !setitimer(ITIMER_VIRTUAL, &timer, NULL));
+}
+
 void exercise_session(lyre_model *model)
 {
     lyre_session_options options = {.size = sizeof options, .backend = "cpu", .threads = 1};
@@ -148,10 +169,12 @@ void exercise_session(lyre_model *model)
     if (!succeeded(lyre_session_create(model, &options, &session, &error), &error))
         return;
     lyre_tensor tensors[MOST_INPUTS] = {0};
+    cancel_soon(session);
     if (bind_inputs(model, session, tensors) &&
         succeeded(lyre_session_prepare(session, &error), &error) && is_quick(session) &&
         succeeded(lyre_session_run(session, &error), &error))
         touch_outputs(model, session);
+    cancel_soon(NULL);
     lyre_session_free(session);
     for (size_t i = 0; i < MOST_INPUTS; i++)
         free(tensors[i].data);

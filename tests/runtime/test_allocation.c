@@ -122,8 +122,8 @@ TEST(many_runs_leave_memory_flat)
         long after = resident_kib();
         assert_int_equal(allocators.held_blocks, blocks);
         assert_int_equal(allocators.held_pages, pages);
-        print_message("%s: %ld KiB resident, and %ld after %ld,000 more runs\n", names[i], before,
-                      after, thousands);
+        print_message("%s: %ld KiB resident, and %ld after %ld more runs\n", names[i], before,
+                      after, 1000 * thousands);
         lyre_model_free(model);
     }
 }
