@@ -80,7 +80,8 @@ static void slide_spans(const lyre_launch *launch, const slice *input, int64_t r
               .taps = taps,
               .channels = input->channels,
               .step = axis->window.stride * axis->stride};
-    for (int64_t x = 0; x < axis->output; x += s.pixels) {
+    /* Finding the taps of a vast window takes long, however few of them are inside. */
+    for (int64_t x = 0; x < axis->output && !is_cancelled(launch->cancelled); x += s.pixels) {
         int64_t pixel = row * axis->output + x;
         s.pixels = span_length(axis, x);
         s.tap_count = find_taps(launch, input, row, x, taps);
