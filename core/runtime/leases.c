@@ -88,8 +88,8 @@ static block *detach(lyre_session *session, slot *output)
     return taken;
 }
 
-lyre_status lyre_session_take_output(lyre_session *session, const lyre_tensor *tensor,
-                                     lyre_lease **lease, lyre_error *error)
+lyre_status lyre_session_lease_output(lyre_session *session, const lyre_tensor *tensor,
+                                      lyre_lease **lease, lyre_error *error)
 {
     if (lease)
         *lease = NULL;

@@ -219,7 +219,7 @@ void lyre_session_cancel(lyre_session *session)
         __atomic_store_n(&session->cancelled, true, __ATOMIC_SEQ_CST);
 }
 
-void lyre_session_resume(lyre_session *session)
+void lyre_session_clear_cancel(lyre_session *session)
 {
     if (session)
         __atomic_store_n(&session->cancelled, false, __ATOMIC_SEQ_CST);

@@ -268,8 +268,8 @@ typedef enum lyre_precision {
 
 /* Told how many of a compilation's `total` nodes have been given a kernel: first 0, and last
  * `total`. It is called on the compiling thread, and must not use the model or its sessions, but
- * to cancel. Any
- * status but LYRE_OK, with a message in `error`, ends the compilation and goes to the caller. */
+ * to cancel. Any status but LYRE_OK, with a message in `error`, ends the compilation and goes to
+ * the caller. */
 typedef lyre_status (*lyre_progress_fn)(void *context, size_t done, size_t total,
                                         lyre_error *error);
 
@@ -350,7 +350,7 @@ LYRE_API lyre_status lyre_session_wait(lyre_session *session, lyre_error *error)
 LYRE_API void lyre_session_cancel(lyre_session *session);
 
 /* Undoes all cancels so far. Like any other call, it must not overlap a prepare or a run. */
-LYRE_API void lyre_session_resume(lyre_session *session);
+LYRE_API void lyre_session_clear_cancel(lyre_session *session);
 
 /* Describes an output of the last run. Unless the caller bound it, `data` is memory of the
  * session's, valid until the next prepare, run, enqueue or free; it may be bound as an input of
@@ -371,8 +371,8 @@ typedef struct lyre_lease lyre_lease;
 /* Keeps the data of `tensor` valid until the lease is released, through later runs and after the
  * session is freed, with no copy. The tensor is an output of the last run, or one of a sequence, in
  * the session's own memory. The lease keeps the model alive. Taking one allocates. */
-LYRE_API lyre_status lyre_session_take_output(lyre_session *session, const lyre_tensor *tensor,
-                                              lyre_lease **lease, lyre_error *error);
+LYRE_API lyre_status lyre_session_lease_output(lyre_session *session, const lyre_tensor *tensor,
+                                               lyre_lease **lease, lyre_error *error);
 
 /* Gives the memory up, perhaps for a later run to use, so no queued work may still need it. Any
  * thread may call this, even while the session runs. NULL is ignored. */

@@ -43,7 +43,7 @@ static void assert_run_is_cancelled(lyre_session *session)
     alarm(0);
     pthread_join(canceller, NULL);
     assert_fails(status, LYRE_ERROR_CANCELLED, "the session was cancelled");
-    lyre_session_resume(session);
+    lyre_session_clear_cancel(session);
 }
 
 /* ---- Loops ---------------------------------------------------------------------------------- */
@@ -96,12 +96,12 @@ TEST(a_cancel_holds_until_it_is_undone_and_for_one_session)
     assert_fails(lyre_session_prepare(session, test_error), LYRE_ERROR_CANCELLED, "cancelled");
     assert_int_equal(lyre_session_enqueue(session, NULL), LYRE_ERROR_CANCELLED);
     assert_counts(model, other, n);
-    lyre_session_resume(session);
+    lyre_session_clear_cancel(session);
     assert_counts(model, session, n); /* and each run has all the trips to itself */
     n = 11;
     assert_fails(lyre_session_run(session, test_error), LYRE_ERROR_LIMIT, "loop_trips=10");
     lyre_session_cancel(NULL);
-    lyre_session_resume(NULL);
+    lyre_session_clear_cancel(NULL);
     lyre_session_free(session);
     lyre_session_free(other);
     lyre_model_free(model);
@@ -153,7 +153,7 @@ TEST(a_compilation_is_cancelled_and_so_is_a_wait_for_one)
     sem_post(&p.over);
     pthread_join(compiler, NULL);
     assert_int_equal(p.status, LYRE_ERROR_CANCELLED);
-    lyre_session_resume(p.session);
+    lyre_session_clear_cancel(p.session);
     assert_counts(model, p.session, n);
     assert_counts(model, waiting, n);
     lyre_session_free(p.session);

@@ -100,7 +100,7 @@ def test_another_thread_works_during_a_run_and_can_cancel_it(counter):
         with pytest.raises(lyre.CancelledError):
             session.run(inputs)
     timer.join()
-    session.resume()
+    session.clear_cancel()
     assert session.run(FEW)["y"] == 3
 
 

@@ -94,7 +94,7 @@ static lyre_status pass_on_output(worker *self, const sample *s, lyre_session *s
     lyre_tensor output;
     lyre_lease *lease;
     TRY(lyre_session_get_output(session, s->output_name, &output, &self->error));
-    TRY(lyre_session_take_output(session, &output, &lease, &self->error));
+    TRY(lyre_session_lease_output(session, &output, &lease, &self->error));
     lyre_lease_release(atomic_exchange(&passed_on, lease));
     return LYRE_OK;
 }
@@ -183,7 +183,7 @@ static lyre_session *cancellable[THREADS];
 static atomic_int cancellations[THREADS];
 
 /* Runs until it has been cancelled often enough, while compiling, running or in between. */
-static lyre_status resume_each_time(worker *self)
+static lyre_status clear_each_cancel(worker *self)
 {
     size_t number = self->rng.seed;
     const sample *s = &samples[number % COUNT_OF(samples)];
@@ -193,14 +193,14 @@ static lyre_status resume_each_time(worker *self)
     while (!status && cancellations[number] < RUNS) {
         status = run_any(self, s, *session);
         if (status == LYRE_ERROR_CANCELLED) {
-            lyre_session_resume(*session);
+            lyre_session_clear_cancel(*session);
             atomic_fetch_add_explicit(&cancellations[number], 1, memory_order_relaxed);
             status = LYRE_OK;
         }
     }
     cancellations[number] = RUNS;
     pthread_barrier_wait(&barrier);
-    lyre_session_resume(*session);
+    lyre_session_clear_cancel(*session);
     lyre_status last = status ? status : run_any(self, s, *session);
     lyre_session_free(*session);
     return last;
@@ -223,7 +223,7 @@ static void cancel_again_and_again(void)
 
 TEST(cancelling_a_session_spoils_nothing)
 {
-    run_workers(resume_each_time, cancel_again_and_again);
+    run_workers(clear_each_cancel, cancel_again_and_again);
 }
 
 #define WITH_MODELS(test) cmocka_unit_test_setup_teardown(test, read_samples, free_models)

@@ -28,7 +28,7 @@ static lyre_tensor classify(lyre_session *classifier, int64_t image)
 static lyre_lease *take(const lyre_tensor *output)
 {
     lyre_lease *lease;
-    assert_ok(lyre_session_take_output(session, output, &lease, test_error));
+    assert_ok(lyre_session_lease_output(session, output, &lease, test_error));
     return lease;
 }
 
@@ -137,11 +137,11 @@ TEST(only_the_sessions_own_finished_output_can_be_taken_and_only_once)
 {
     lyre_lease *lease;
     lyre_tensor output = {.data = pixels};
-    assert_fails(lyre_session_take_output(session, &output, &lease, test_error),
+    assert_fails(lyre_session_lease_output(session, &output, &lease, test_error),
                  LYRE_ERROR_ARGUMENT, "only a finished run");
     output = classify(session, 0);
     lyre_lease *first = take(&output);
-    assert_fails(lyre_session_take_output(session, &output, &lease, test_error),
+    assert_fails(lyre_session_lease_output(session, &output, &lease, test_error),
                  LYRE_ERROR_ARGUMENT, "still in the session's own memory");
     assert_true(!lease);
     lyre_lease_release(first);
@@ -150,7 +150,7 @@ TEST(only_the_sessions_own_finished_output_can_be_taken_and_only_once)
     output = (lyre_tensor){.dtype = LYRE_F32, .data = scores, .bytes = sizeof scores};
     assert_ok(lyre_session_set_output(session, "probabilities", &output, test_error));
     output = classify(session, 0);
-    assert_fails(lyre_session_take_output(session, &output, &lease, test_error),
+    assert_fails(lyre_session_lease_output(session, &output, &lease, test_error),
                  LYRE_ERROR_ARGUMENT, "still in the session's own memory");
 }
 

@@ -64,7 +64,7 @@ static void take_output(trial *t, lyre_session *session)
     lyre_tensor output;
     lyre_lease *lease;
     assert_ok(lyre_session_get_output(session, t->sample.output_name, &output, test_error));
-    PERSIST(t, lyre_session_take_output(session, &output, &lease, test_error));
+    PERSIST(t, lyre_session_lease_output(session, &output, &lease, test_error));
     lyre_lease_release(lease);
 }
 

@@ -177,10 +177,10 @@ class Session:
             return [Step(*row) for row in _native.list_steps(self._handle)]
 
     def cancel(self) -> None:
-        """From any thread: the run under way, and all until `resume`, raise CancelledError."""
+        """From any thread: this run, and all until `clear_cancel`, raise CancelledError."""
         _native.set_cancelled(self._handle, True)
 
-    def resume(self) -> None:
+    def clear_cancel(self) -> None:
         """Waits for a cancelled run to end, and allows runs again."""
         with self._turn():
             _native.set_cancelled(self._handle, False)

@@ -89,7 +89,7 @@ METHOD(set_cancelled)
     if (!h)
         return NULL;
     h->cancelled = cancelled;
-    (cancelled ? lyre_session_cancel : lyre_session_resume)(h->session);
+    (cancelled ? lyre_session_cancel : lyre_session_clear_cancel)(h->session);
     Py_RETURN_NONE;
 }
 
@@ -193,7 +193,7 @@ static bool compute(const handle *h, lyre_status (*work)(lyre_session *, lyre_er
         WITHOUT_GIL(status = work(h->session, &error));
         if (!watching || !unwatch_interrupt() || h->cancelled)
             return succeeded(status, &error);
-        lyre_session_resume(h->session);
+        lyre_session_clear_cancel(h->session);
         if (PyErr_CheckSignals())
             return false;
         if (status != LYRE_ERROR_CANCELLED)

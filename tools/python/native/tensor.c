@@ -93,7 +93,7 @@ static PyObject *take(lyre_session *session, const lyre_tensor *tensor)
 {
     lyre_lease *lease;
     lyre_error error;
-    if (lyre_session_take_output(session, tensor, &lease, &error))
+    if (lyre_session_lease_output(session, tensor, &lease, &error))
         return raise_error(&error);
     PyObject *capsule = PyCapsule_New(lease, LEASE_CAPSULE, release_lease);
     if (!capsule)
