@@ -14,6 +14,7 @@ enum {
     AXIS_Y = AXIS_X - 1,
     WIDEST_SLICE = 192,
     CHUNK_PIXELS = 140,
+    WIDEST_ROW = 2048,      /* in pixels: a chunk has at least one, and cannot be cancelled */
     RING_FLOATS = 64 << 10, /* which should stay in L2 */
     LEAST_FLOATS = 8 << 10  /* a smaller tensor stays in L1 anyway */
 };
@@ -71,7 +72,8 @@ static lyre_launch half_of(const lyre_launch *launch, const lyre_launch *half, i
     return (lyre_launch){.node = half->node,
                          .state = half->state,
                          .inputs = launch->inputs + first_input,
-                         .outputs = launch->outputs};
+                         .outputs = launch->outputs,
+                         .cancelled = launch->cancelled};
 }
 
 static void run_task(const void *context, int64_t task, int thread)
@@ -93,12 +95,15 @@ static void run_task(const void *context, int64_t task, int thread)
     int64_t end = min64(row + t->range_rows, p->rows);
     int64_t made = input_row(p, row, 0);
     ring.origin = made * p->geometry.axes[AXIS_Y].stride;
-    for (int64_t last = input_row(p, end - 1, height);
-         row < end && !is_cancelled(launch->cancelled); row++) {
-        for (; made < input_row(p, row, height); made += p->chunk_rows)
+    int64_t last = input_row(p, end - 1, height);
+    while (row < end && !is_cancelled(launch->cancelled)) {
+        if (made < input_row(p, row, height)) {
             convolve_rows(p, &convolution, &ring, made, min64(made + p->chunk_rows, last),
                           (const float **)(scratch + p->pointers_at));
-        window_slide(&window, &ring, row, scratch + p->window_at);
+            made += p->chunk_rows;
+        } else {
+            window_slide(&window, &ring, row++, scratch + p->window_at);
+        }
     }
 }
 
@@ -164,6 +169,7 @@ bool cpu_can_pair(const lyre_compiler *compiler, const lyre_node *first, const l
            (second->op == LYRE_OP_POOL || second->constants & 1U << 1) &&
            first->input_count + second->input_count <= LYRE_MAX_INPUTS &&
            view_elements(first->outputs) >= LEAST_FLOATS &&
+           first->outputs->shape[2] <= WIDEST_ROW &&
            choose_tiling(compiler, second).waste <= MOST_WASTE;
 }
 

@@ -208,7 +208,8 @@ static bool pairs_with_next(compilation *c, const node *n, const placement *plac
     return cpu_can_pair(&c->public, &first, &second);
 }
 
-/* One step for `n` and the next node, with no region for the buffer between them. */
+/* One step for `n` and the next node, with no region for the buffer between them. The limit holds
+ * for that all the same, so that a refusal does not depend on the processor or the threads. */
 static void schedule_pair(scheduler *s, const node *n, const placement *placements)
 {
     compilation *c = s->c;

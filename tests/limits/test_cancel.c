@@ -209,6 +209,17 @@ static value one_window(maker *m)
                       (lyre_window[]){w, w, w}, (pooling){.kind = LYRE_REDUCE_MEAN});
 }
 
+/* The pooling's second row needs thousands of the convolution's. */
+static value long_pair(maker *m)
+{
+    lyre_window wide = {127, 1, 1, 63, 63};
+    value x = spread(m, m->pool, 4, (int64_t[]){1, 4096, 2048, 4});
+    value filters = spread(m, m->constant_pool, 4, (int64_t[]){64, 127, 127, 4});
+    value y = build_conv(m->g, x, filters, NULL, (lyre_window[]){wide, wide}, 1);
+    return build_pool(m->g, y, (lyre_window[]){{2, 4094, 1, 0, 0}, {2, 2, 1, 0, 0}},
+                      (pooling){.kind = LYRE_REDUCE_MAX});
+}
+
 static value long_scatter(maker *m)
 {
     value updates = spread(m, m->pool, 1, &(int64_t){VAST * VAST});
@@ -220,7 +231,7 @@ TEST(one_vast_step_is_cancelled)
 {
     static const family vast[] = {{"", long_product}, {"", long_attention},       {"", many_sums},
                                   {"", one_search},   {"", one_sum_of_constants}, {"", one_window},
-                                  {"", long_scatter}};
+                                  {"", long_pair},    {"", long_scatter}};
     for (const family *step = vast; step < vast + COUNT_OF(vast); step++) {
         lyre_model *model = case_model(step, 0);
         for (int threads = 0; threads <= 2; threads++) {
