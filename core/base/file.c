@@ -18,6 +18,11 @@ lyre_status file_open(file *file, const char *path, lyre_error *error)
     return file_adopt(file, path, open(path, FILE_OPEN_FLAGS), error);
 }
 
+static file describe(const char *path, int descriptor, const struct stat *status)
+{
+    return (file){path, descriptor, status->st_ino, status->st_size, status->st_mtim};
+}
+
 lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error *error)
 {
     if (descriptor < 0)
@@ -29,8 +34,7 @@ lyre_status file_adopt(file *file, const char *path, int descriptor, lyre_error 
         return fail(error, LYRE_ERROR_IO, "cannot read '%s': expected a file, found %s", path,
                     S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     }
-    *file = (struct file){
-        .path = path, .descriptor = descriptor, .size = status.st_size, .modified = status.st_mtim};
+    *file = describe(path, descriptor, &status);
     return LYRE_OK;
 }
 
@@ -54,10 +58,17 @@ lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, l
 
 bool file_has_changed(const file *file)
 {
-    struct stat now;
-    return !fstat(file->descriptor, &now) &&
-           ((size_t)now.st_size != file->size || now.st_mtim.tv_sec != file->modified.tv_sec ||
-            now.st_mtim.tv_nsec != file->modified.tv_nsec);
+    struct stat status;
+    if (fstat(file->descriptor, &status))
+        return false;
+    struct file now = describe(file->path, file->descriptor, &status);
+    return !file_is_same(file, &now);
+}
+
+bool file_is_same(const file *a, const file *b)
+{
+    return a->inode == b->inode && a->size == b->size && a->modified.tv_sec == b->modified.tv_sec &&
+           a->modified.tv_nsec == b->modified.tv_nsec;
 }
 
 void file_close(file *file)

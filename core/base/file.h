@@ -9,6 +9,7 @@
 typedef struct file {
     const char *path; /* the caller's string, for messages */
     int descriptor;
+    uint64_t inode;
     size_t size;
     struct timespec modified;
 } file;
@@ -27,6 +28,9 @@ lyre_status file_read(const file *file, size_t offset, void *to, size_t bytes, l
 
 /* Whether it has been written to since it was opened, as far as its size and time tell. */
 bool file_has_changed(const file *file);
+
+/* Whether two openings of a path met the same file, as far as its number, size and time tell. */
+bool file_is_same(const file *a, const file *b);
 
 /* May be called more than once. */
 void file_close(file *file);

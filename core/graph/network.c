@@ -14,17 +14,21 @@ const file *network_open(job *job, network *network, const char *path, const con
 {
     path = job_string(job, path, strlen(path));
     void **slot = table_slot(job, &network->files_by_path, path);
-    if (!*slot) {
+    bool is_new = !*slot;
+    if (is_new) {
         file *added = COPY_IN(job, job->arena, (&(file){.path = path, .descriptor = -1}), 1);
         *slot = APPEND(job, network->files, network->file_count) = added;
     }
     file *known = *slot;
     if (known->descriptor >= 0)
         return known;
+    file before = *known;
     if (confines)
         confined_open(job, confines, known->path, known);
     else
         job_check(job, file_open(known, known->path, job->error));
+    if (!is_new && !file_is_same(&before, known))
+        network->changed_file = known;
     return known;
 }
 
@@ -33,6 +37,8 @@ bool network_keep_open(network *network, const file *file)
     for (size_t i = 0; i < network->file_count && i < KEPT_FILES; i++)
         if (network->files[i] == file)
             return true;
+    if (file_has_changed(file))
+        network->changed_file = file;
     file_close((struct file *)file);
     return false;
 }
@@ -59,7 +65,7 @@ weight *network_add_weight(job *job, network *network, const lyre_tensor *tensor
 lyre_status network_check_files(const network *network, lyre_error *error)
 {
     for (size_t i = 0; i < network->file_count; i++)
-        if (file_has_changed(network->files[i]))
+        if (network->files[i] == network->changed_file || file_has_changed(network->files[i]))
             return fail(error, LYRE_ERROR_IO,
                         "'%s' changed while it was being loaded; load it once it is complete",
                         network->files[i]->path);

@@ -22,6 +22,7 @@ typedef struct network {
     file **files; /* in the order that they were opened */
     size_t file_count;
     table files_by_path;
+    const file *changed_file; /* one that was not kept open, and changed during the load */
 
     /* Builds the graph from `inputs`, and fills in `outputs`. */
     void (*lower)(const struct network *network, graph *g, const value *inputs, value *outputs);

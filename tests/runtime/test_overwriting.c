@@ -11,7 +11,8 @@ static const struct target {
     const char *model, *file;
 } targets[] = {{"layers.onnx", "layers.onnx"},     {"external.onnx", "external.onnx"},
                {"external.onnx", "external.data"}, {"stages.onnx", "stages.onnx"},
-               {"protobuf.nnp", "protobuf.nnp"},   {"h5.nnp", "h5.nnp"}};
+               {"protobuf.nnp", "protobuf.nnp"},   {"h5.nnp", "h5.nnp"},
+               {"crowded.onnx", "external.data"}};
 
 typedef enum change {
     DELETED,
@@ -152,7 +153,8 @@ static int remove_folder(void **unused)
 {
     (void)unused;
     for (size_t i = 0; i < COUNT_OF(targets); i++)
-        unlink(in_folder(targets[i].file));
+        unlink(in_folder(targets[i].model));
+    unlink(in_folder("external.data"));
     return rmdir(folder);
 }
 

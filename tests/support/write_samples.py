@@ -55,12 +55,24 @@ def save(path, text, shapes, **options):
     onnx.save(model, path, **options)
 
 
+def crowd(folder):
+    """Puts so many other data files before external.data that it is not kept open."""
+    model = onnx.load(folder / "external.onnx", load_external_data=False)
+    for i in range(130):
+        tensor = onnx.TensorProto(name=f"unused{i}", data_type=onnx.TensorProto.FLOAT)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="./" * (i + 1) + "crowded.onnx")
+        model.graph.initializer.insert(0, tensor)
+    (folder / "crowded.onnx").write_bytes(model.SerializeToString())
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "external.data").unlink(missing_ok=True)  # onnx would append to it
     external = {"save_as_external_data": True, "location": "external.data"}
     save(folder / "layers.onnx", LAYERS, LAYER_SHAPES)
     save(folder / "external.onnx", LAYERS, LAYER_SHAPES, **external)
+    crowd(folder)
     save(folder / "stages.onnx", STAGES, {"square": (4, 4)})
     with tarfile.open(FIXTURES) as fixtures:
         for form in ["protobuf", "h5"]:
