@@ -170,6 +170,7 @@ lyre_status cache_acquire(plan_cache *cache, const plan_request *request, plan *
         return LYRE_OK;
 
     TRY(await_turn(cache, request->target.cancelled, error));
+    free_released(cache);
     *found = find(cache, request); /* another thread may have just compiled it */
     lyre_status status = LYRE_OK;
     plan *evicted = NULL;
