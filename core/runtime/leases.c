@@ -131,15 +131,20 @@ static void release(lyre_lease *lease, bool reusable)
     free(lease);
 }
 
+static bool is_usable(const lyre_lease *lease)
+{
+    return lease && !model_check_usable(lease->depot->model, NULL);
+}
+
 void lyre_lease_release(lyre_lease *lease)
 {
-    if (lease)
+    if (is_usable(lease))
         release(lease, true);
 }
 
 void lyre_lease_release_after(lyre_lease *lease, void *stream)
 {
-    if (!lease)
+    if (!is_usable(lease))
         return;
     const device *device = lease->block->device;
     bool idle = !device->table->wait_native ||

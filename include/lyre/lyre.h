@@ -379,7 +379,7 @@ LYRE_API lyre_status lyre_session_lease_output(lyre_session *session, const lyre
 LYRE_API void lyre_lease_release(lyre_lease *lease);
 
 /* The same, but it first waits for the work queued on a stream of the lease's device, or if
- * `stream` is NULL, on all of them. */
+ * `stream` is NULL, on all of them, which CUDA forbids while any of them is being captured. */
 LYRE_API void lyre_lease_release_after(lyre_lease *lease, void *stream);
 
 /* ---- Inspection --------------------------------------------------------------------------- */

@@ -2,7 +2,7 @@
 #include "base/fork.h"
 #include "support/samples.h"
 
-#include <dirent.h>
+#include <glob.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -18,11 +18,39 @@ static sample layers, archive;
 static lyre_model *model;
 static lyre_session *session;
 
+/* `states` has the letters of /proc, or is NULL for any. */
+static int count_threads(const char *states)
+{
+    glob_t tasks = {0};
+    glob("/proc/self/task/*/stat", 0, NULL, &tasks);
+    int count = 0;
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        char state = 0;
+        FILE *stat = fopen(tasks.gl_pathv[i], "r");
+        if (stat && fscanf(stat, "%*s (%*[^)]) %c", &state) == 1)
+            count += !states || strchr(states, state);
+        if (stat)
+            fclose(stat);
+    }
+    globfree(&tasks);
+    return count;
+}
+
+/* The address sanitizer's allocator does not survive fork(), and a thread that starts uses it. */
+static void await_quiet(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    for (int quiet = 0; quiet < 3; usleep(1000))
+        quiet = count_threads("RD") == 1 ? quiet + 1 : 0;
+#endif
+}
+
 static void in_a_child(lyre_status (*work)(lyre_error *error))
 {
 #ifdef __SANITIZE_THREAD__
     return; /* it lets no child start threads, and so checks only the parent's side */
 #endif
+    await_quiet();
     pid_t child = fork();
     assert_true(child >= 0);
     if (child == 0) {
@@ -86,18 +114,6 @@ static int tear_down(void **unused)
 
 /* ---- What is inherited ---------------------------------------------------------------------- */
 
-static int count_threads(void)
-{
-    int count = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks)
-        return 0;
-    for (const struct dirent *task; (task = readdir(tasks));)
-        count += task->d_name[0] != '.';
-    closedir(tasks);
-    return count;
-}
-
 static lyre_status free_inheritance(lyre_error *error)
 {
     (void)error;
@@ -107,7 +123,7 @@ static lyre_status free_inheritance(lyre_error *error)
 static lyre_status use_inheritance(lyre_error *error)
 {
     TRY(sample_run(&layers, session, LARGEST_BATCH, error));
-    if (count_threads() != 3)
+    if (count_threads(NULL) != 3)
         return complain(error, "the session has not got its threads back");
     TRY(sample_run(&layers, session, 1, error));
     TRY(run_on(model, &layers, "ref", error));

@@ -2,6 +2,7 @@
  * length of a run one goes before it that also cancels the session. */
 #include "native.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -30,13 +31,26 @@ static void on_interrupt(int number, siginfo_t *info, void *context)
     handling--;
 }
 
+static _Thread_local pid_t own_id; /* 0 until it is known */
+
+/* Whichever thread forks is the child's main one. */
+static void forget_id(void)
+{
+    own_id = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_id);
+}
+
 static bool on_main_thread(void)
 {
-    static _Thread_local bool known;
     static _Thread_local bool is_main;
-    if (!known)
-        is_main = syscall(SYS_gettid) == getpid();
-    known = true;
+    if (!own_id) {
+        own_id = (pid_t)syscall(SYS_gettid);
+        is_main = own_id == getpid();
+    }
     return is_main;
 }
 
