@@ -85,8 +85,8 @@ void transpose_floats(float *to, int64_t width, const float *from, const sheet *
 
 static void copy_row(float *to, const float *from, int64_t count)
 {
-    if (count ==
-        LINE_FLOATS) /* the usual width, for which a call would take longer than the copy */
+    /* The usual width, for which a call would take longer than the copy. */
+    if (count == LINE_FLOATS)
         memcpy(to, from, LINE_FLOATS * sizeof *to);
     else
         memcpy(to, from, count * sizeof *to);
@@ -123,7 +123,7 @@ void pack_patch(const panels *p, float *packed, patch part, const sheet *source)
 static void pack_channels_first(const panels *p, float *packed, int64_t column, int64_t taps,
                                 const sheet *source)
 {
-    float staged[STAGED_FLOATS];
+    float staged[STAGED_FLOATS] = {0};
     panels stage = {p->simd, 0, panel_columns(p, column)};
     int64_t width = round_up(stage.n, p->simd->lanes);
     int64_t channels = p->k / taps;

@@ -104,6 +104,11 @@ static bool reads_varying(const node *n)
     return false;
 }
 
+static double repeats_of(const view *v)
+{
+    return v->buffer ? (double)(view_elements(v) - v->buffer->elements) : 0;
+}
+
 /* What a node may read beyond the elements that exist, because it meets some many times. */
 static double repeated_reads(const node *n)
 {
@@ -111,9 +116,9 @@ static double repeated_reads(const node *n)
     switch (n->op) {
     case LYRE_OP_REDUCE:
     case LYRE_OP_ARG_REDUCE:
-        return (double)(view_elements(n->inputs) - n->inputs->buffer->elements);
+        return repeats_of(n->inputs);
     case LYRE_OP_SCATTER:
-        return (double)(view_elements(&n->inputs[1]) - n->inputs[1].buffer->elements);
+        return repeats_of(&n->inputs[1]);
     case LYRE_OP_POOL:
         for (int axis = 0; axis < n->output.rank - 2; axis++)
             reads *= (double)n->attributes.pool.window[axis].size;

@@ -126,28 +126,6 @@ static lyre_status start(lyre_session *session, const lyre_session_options *opti
     return LYRE_OK;
 }
 
-lyre_status lyre_session_create(lyre_model *model, const lyre_session_options *options,
-                                lyre_session **session, lyre_error *error)
-{
-    if (session)
-        *session = NULL;
-    if (!model || !session)
-        return fail_null(error);
-    TRY(model_check_usable(model, error));
-    lyre_session *created = calloc(1, sizeof *created);
-    if (!created)
-        return fail_memory(error, sizeof *created);
-    model->users++;
-    created->model = model;
-    created->network = &model->network;
-    lyre_status status = start(created, options, ERROR_OR_SPARE(error));
-    if (status)
-        lyre_session_free(created);
-    else
-        *session = created;
-    return status;
-}
-
 static void release(const lyre_session *session, lyre_memory memory, reservation reservation)
 {
     if (reservation.memory)
@@ -160,10 +138,8 @@ static void destroy_stream(const device *device, void *stream)
         device->table->destroy_stream(stream);
 }
 
-void lyre_session_free(lyre_session *session)
+static void destroy(lyre_session *session)
 {
-    if (!session || model_check_usable(session->model, NULL))
-        return;
     session_settle(session, &(lyre_error){0});
     destroy_stream(session->target.device, session->stream);
     destroy_stream(session->target.cpu, session->cpu_stream);
@@ -184,6 +160,34 @@ void lyre_session_free(lyre_session *session)
     free(session->bound_outputs);
     free(session->output_memory);
     free(session);
+}
+
+lyre_status lyre_session_create(lyre_model *model, const lyre_session_options *options,
+                                lyre_session **session, lyre_error *error)
+{
+    if (session)
+        *session = NULL;
+    if (!model || !session)
+        return fail_null(error);
+    TRY(model_check_usable(model, error));
+    lyre_session *created = calloc(1, sizeof *created);
+    if (!created)
+        return fail_memory(error, sizeof *created);
+    model->users++;
+    created->model = model;
+    created->network = &model->network;
+    lyre_status status = start(created, options, ERROR_OR_SPARE(error));
+    if (status)
+        destroy(created);
+    else
+        *session = created;
+    return status;
+}
+
+void lyre_session_free(lyre_session *session)
+{
+    if (session && !model_check_usable(session->model, NULL))
+        destroy(session);
 }
 
 const lyre_model *lyre_session_model(const lyre_session *session)

@@ -8,7 +8,7 @@ enum {
     TURN_DEPTH = 16 / TILE_VECTORS, /* the steps in one turn of the loop */
     PANEL_WIDTH = TILE_VECTORS * LANES,
     CACHE_LINE = 64,
-    TURN_LINES = TURN_DEPTH * PANEL_WIDTH * sizeof(float) / CACHE_LINE, /* of a panel */
+    TURN_LINES = sizeof(float) * TURN_DEPTH * PANEL_WIDTH / CACHE_LINE, /* of a panel */
     ROW_VECTORS = 8 /* the sums that keep the FMA units busy */
 };
 
@@ -173,7 +173,7 @@ void OWN(multiply)(const strip *s)
                  .to = s->to,
                  .ahead = (const char *)s->next,
                  .ahead_step =
-                     min64((turn_bytes + tiles - 1) / tiles, TURN_LINES / 2 * CACHE_LINE)};
+                     min64((turn_bytes + tiles - 1) / tiles, TURN_LINES / 2L * CACHE_LINE)};
     d.to.bias = d.to.bias ? d.to.bias : zeros;
     if (s->columns % LANES)
         descend_ragged(s, &d);
