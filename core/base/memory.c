@@ -2,6 +2,8 @@
  * system at once, where malloc might keep it. */
 #include "base/memory.h"
 
+#include "base/clock.h"
+
 #include <lyre/backend.h>
 
 #include <stdlib.h>
@@ -18,6 +20,16 @@
 
 /* Of addresses, which cost nothing until they are touched. */
 #define STOCK_STEP ((size_t)64 << 20)
+
+/* About what a huge page's worth of small ones takes to come, and how far behind huge ones may be.
+ */
+#define SMALL_PAGES_SECONDS 1.2e-3
+#define MOST_LAG_SECONDS 3e-3
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* from Linux 5.14 on; before that, pages come as they are touched \
+                                */
+#endif
 
 static size_t whole_pages(size_t bytes)
 {
@@ -101,6 +113,28 @@ static void *cut(pages *from, size_t bytes)
     return block;
 }
 
+/* A huge page usually comes several times as fast as small ones. It is as many times slower where
+ * memory must be compacted for it, or where free ones go back to a hypervisor. The stock then takes
+ * small pages, which the system joins in the background. */
+static void *fault_in(stock *stock, char *block, size_t bytes)
+{
+    for (size_t at = -(uintptr_t)block % HUGE_PAGE; block && at < bytes; at += HUGE_PAGE) {
+        bool huge = stock->lag <= MOST_LAG_SECONDS;
+        size_t length = min64(HUGE_PAGE, (int64_t)(bytes - at));
+        if (!huge)
+            madvise(block + at, length, MADV_NOHUGEPAGE);
+        double start = clock_seconds();
+        *(volatile char *)(block + at) = 0;
+        if (huge)
+            stock->lag += clock_seconds() - start - SMALL_PAGES_SECONDS;
+        else
+            madvise(block + at, length, MADV_HUGEPAGE);
+    }
+    if (block && stock->lag > MOST_LAG_SECONDS)
+        madvise(block, bytes, MADV_POPULATE_WRITE);
+    return block;
+}
+
 void *stock_take(stock *stock, size_t bytes)
 {
     if (!stock || bytes < MAPPED_FROM || bytes > SIZE_MAX / 4)
@@ -114,11 +148,12 @@ void *stock_take(stock *stock, size_t bytes)
     if (stock->untouched.bytes < bytes) {
         char *more = bytes < STOCK_STEP ? block_allocate(STOCK_STEP) : NULL;
         if (!more)
-            return block_allocate(bytes);
+            return bytes < HUGE_PAGE ? block_allocate(bytes)
+                                     : fault_in(stock, block_allocate(bytes), bytes);
         unmap(stock->untouched);
         stock->untouched = (pages){more, STOCK_STEP};
     }
-    return cut(&stock->untouched, bytes);
+    return fault_in(stock, cut(&stock->untouched, bytes), bytes);
 }
 
 void stock_give(stock *stock, void *block, size_t bytes)

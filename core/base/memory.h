@@ -27,6 +27,7 @@ typedef struct stock {
     pages untouched;
     pages spares[32];
     size_t spare_count;
+    double lag; /* the seconds by which its huge pages have been slower to come than small ones */
 } stock;
 
 /* Like block_allocate and block_free, with which they can be mixed. `stock` may be NULL. */
