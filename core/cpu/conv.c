@@ -3,6 +3,8 @@
 #include "cpu/geometry.h"
 #include "cpu/product.h"
 
+#include <string.h>
+
 enum {
     SHALLOW = 32 /* with fewer channels, a segment for each tap would cost more than it does work */
 };
@@ -16,34 +18,45 @@ typedef struct conv {
     const float *zeros;
 } conv;
 
-/* The segment that starts at the coordinate `x` of an input row, and reaches into the padding. */
-static const float *pad_segment(const conv *c, const float *row, int64_t x, float *spare)
+/* One segment of `count` neighbouring pixels, of which the first has it at `x` in an input row, and
+ * all reach into the padding. They overlap in one padded copy. */
+static void pad_segments(const conv *c, const float *row, int64_t x, int64_t count,
+                         const float **pointers, float *spare)
 {
     const window_axis *axis = &c->geometry.axes[AXIS_X];
-    int64_t first = -x * c->channels;
-    int64_t end = (axis->input - x) * c->channels;
-    if (first >= c->product.depth || end <= 0)
-        return c->zeros;
-    for (int64_t i = 0; i < c->product.depth; i++)
-        spare[i] = i >= first && i < end ? row[i - first] : 0;
-    return spare;
+    int64_t step = axis->window.stride * c->channels;
+    int64_t length = (count - 1) * step + c->product.depth;
+    int64_t first = clamp64(-x * c->channels, 0, length);
+    int64_t end = clamp64((axis->input - x) * c->channels, first, length);
+    bool copies = c->run > 1 && first < end;
+    if (copies) {
+        memset(spare, 0, length * sizeof *spare);
+        memcpy(spare + first, row + (x * c->channels + first), (end - first) * sizeof *spare);
+    }
+    for (int64_t i = 0; i < count; i++)
+        pointers[i] = copies ? spare + i * step : c->zeros;
 }
 
-/* One segment of `count` neighbouring pixels, of which the first has it at `x` in an input row. */
+/* The same for any of an output row's pixels. */
 static void find_segments(const conv *c, const float *row, int64_t x, int64_t count,
                           const float **pointers, float *spare)
 {
     window_axis axis = c->geometry.axes[AXIS_X];
     int64_t step = axis.window.stride;
-    int64_t pitch = c->run > 1 ? c->product.depth : 0;
     int64_t first = 0;
-    for (; first < count && x < 0; first++, x += step)
-        pointers[first] = pad_segment(c, row, x, spare + first * pitch);
-    for (int64_t last;
-         first < count && (last = x + (count - 1 - first) * step) + c->run > axis.input; count--)
-        pointers[count - 1] = pad_segment(c, row, last, spare + (count - 1) * pitch);
-    for (int64_t at = x * axis.stride; first < count; first++, at += step * axis.stride)
-        pointers[first] = row + at;
+    while (first < count && x + first * step < 0)
+        first++;
+    int64_t end = count;
+    while (end > first && x + (end - 1) * step + c->run > axis.input)
+        end--;
+    if (first)
+        pad_segments(c, row, x, first, pointers, spare);
+    if (end < count)
+        pad_segments(c, row, x + end * step, count - end, pointers + end,
+                     spare + (c->run > 1 ? end * c->product.depth : 0));
+#pragma GCC unroll 4
+    for (int64_t i = first; i < end; i++)
+        pointers[i] = row + (x + i * step) * axis.stride;
 }
 
 static void find_rows(const product *p, const float *image, const block *block,
@@ -116,7 +129,8 @@ static lyre_status prepare(lyre_compiler *compiler, const lyre_node *node, lyre_
     state->geometry = geometry_of(node, node->attributes->conv.window);
     state->channels = view_length(&node->inputs[1], 1);
     const window_axis *x = &state->geometry.axes[AXIS_X];
-    bool adjacent = x->window.dilation == 1 && x->stride == state->channels;
+    bool adjacent = x->window.dilation == 1 && x->stride == state->channels &&
+                    x->window.stride <= x->window.size;
     state->run = adjacent && state->channels < SHALLOW ? x->window.size : 1;
     state->pixel_stride = pointwise_stride(node, &state->geometry);
 
