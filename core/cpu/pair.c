@@ -130,15 +130,20 @@ static tiling tile(const lyre_compiler *compiler, const lyre_node *window, int64
     const int64_t *y = window->outputs->shape;
     const lyre_window *down = vertical_window(window);
     int64_t rows = y[0] * y[1];
-    tiling t = {.slice_channels = round_up(ceil_div(y[3], ceil_div(y[3], widest)),
-                                           simd_of(compiler)->panel_width),
+    const simd_kernels *simd = simd_of(compiler);
+    int64_t even = ceil_div(y[3], ceil_div(y[3], widest));
+    tiling t = {.slice_channels = round_up(even, even < y[3] ? simd->panel_width : simd->lanes),
                 .range_rows = ceil_div(rows, ranges)};
     t.slices = ceil_div(y[3], t.slice_channels);
     t.ranges = ceil_div(rows, t.range_rows);
     int64_t shared = t.ranges > y[0] ? max64(extent(down) - down->stride, 0) / 2 : 0;
-    double turns = (double)round_up(t.ranges * t.slices, compiler->threads);
-    t.waste = turns * (double)t.slice_channels / (double)y[3] *
-              ((double)t.range_rows + (double)shared / (double)down->stride) / (double)rows;
+    /* The last slice may be narrow, which saves time only if each thread has it. */
+    double spent =
+        t.ranges % compiler->threads == 0
+            ? (double)t.ranges
+            : (double)(round_up(t.ranges * t.slices, compiler->threads) * t.slice_channels) /
+                  (double)y[3];
+    t.waste = spent * ((double)t.range_rows + (double)shared / (double)down->stride) / (double)rows;
     return t;
 }
 
