@@ -94,26 +94,34 @@ INLINE void fold_columns(lyre_reduction kind, const float *x, int64_t n, int64_t
     }
 }
 
-/* CHAINS vectors if there are that many columns, and otherwise one. */
+INLINE void fold_vectors(lyre_reduction kind, const float *x, int64_t n, int64_t stride,
+                         vec *totals, int vectors, int64_t lanes)
+{
+    vec own[CHAINS];
+    if (kind == LYRE_REDUCE_SUM || kind == LYRE_REDUCE_MEAN)
+        fold_columns(LYRE_REDUCE_SUM, x, n, stride, own, vectors, lanes);
+    else
+        fold_columns(kind, x, n, stride, own, vectors, lanes);
+    memcpy(totals, own, vectors * sizeof *own);
+}
+
+/* Takes CHAINS vectors of columns, or two, or one, and returns how many. */
 static int fold_some_columns(lyre_reduction kind, const float *x, int64_t n, int64_t stride,
                              vec *totals, int64_t columns)
 {
-    int vectors = columns >= (int64_t)CHAINS * LANES ? CHAINS : 1;
-    vec own[CHAINS];
+    int vectors = columns >= (int64_t)CHAINS * LANES ? CHAINS : columns >= 2L * LANES ? 2 : 1;
     if (n > SHORT_SUM / LANES) {
+        vec own[CHAINS];
         fold_some_columns(kind, x, n / 2, stride, own, columns);
         fold_some_columns(kind, x + n / 2 * stride, n - n / 2, stride, totals, columns);
         for (int v = 0; v < vectors; v++)
             totals[v] = combine(kind, own[v], totals[v]);
-    } else if (vectors == 1) {
-        fold_columns(kind, x, n, stride, totals, 1, columns);
+    } else if (vectors == CHAINS) {
+        fold_vectors(kind, x, n, stride, totals, CHAINS, LANES);
+    } else if (vectors == 2) {
+        fold_vectors(kind, x, n, stride, totals, 2, LANES);
     } else {
-        vec sums[CHAINS];
-        if (kind == LYRE_REDUCE_SUM || kind == LYRE_REDUCE_MEAN)
-            fold_columns(LYRE_REDUCE_SUM, x, n, stride, sums, CHAINS, LANES);
-        else
-            fold_columns(kind, x, n, stride, sums, CHAINS, LANES);
-        memcpy(totals, sums, sizeof sums);
+        fold_vectors(kind, x, n, stride, totals, 1, columns);
     }
     return vectors;
 }
