@@ -9,6 +9,10 @@ enum {
     PANEL_WIDTH = TILE_VECTORS * LANES,
     CACHE_LINE = 64,
     TURN_LINES = sizeof(float) * TURN_DEPTH * PANEL_WIDTH / CACHE_LINE, /* of a panel */
+    /* So few rows take a panel as fast as memory gives it, and prefetch within it, by these bytes.
+     */
+    FEW_ROWS = 4,
+    STREAM_LEAD = 8 << 10,
     ROW_VECTORS = 8 /* the sums that keep the FMA units busy */
 };
 
@@ -114,10 +118,10 @@ typedef void tile_function(const strip *s, descent *d, int count);
 #endif
 
 /* These prefetch enough to have the next panel within two tiles. */
-#define DEFINE_TILE(rows, vectors)                                             \
-    static void tile_##rows##x##vectors(const strip *s, descent *d, int count) \
-    {                                                                          \
-        multiply_tiles(s, d, count, rows, vectors, TURN_LINES / 2);            \
+#define DEFINE_TILE(rows, vectors)                                                             \
+    static void tile_##rows##x##vectors(const strip *s, descent *d, int count)                 \
+    {                                                                                          \
+        multiply_tiles(s, d, count, rows, vectors, TURN_LINES / ((rows) <= FEW_ROWS ? 1 : 2)); \
     }
 #define LIST_TILE(rows, vectors) [(vectors) - 1][(rows) - 1] = tile_##rows##x##vectors,
 
@@ -174,6 +178,10 @@ void OWN(multiply)(const strip *s)
                  .ahead = (const char *)s->next,
                  .ahead_step =
                      min64((turn_bytes + tiles - 1) / tiles, TURN_LINES / 2L * CACHE_LINE)};
+    if (s->rows <= FEW_ROWS) {
+        d.ahead = (const char *)s->panel + STREAM_LEAD;
+        d.ahead_step = turn_bytes;
+    }
     d.to.bias = d.to.bias ? d.to.bias : zeros;
     if (s->columns % LANES)
         descend_ragged(s, &d);
