@@ -209,14 +209,14 @@ static value one_window(maker *m)
                       (lyre_window[]){w, w, w}, (pooling){.kind = LYRE_REDUCE_MEAN});
 }
 
-/* The pooling's second row needs thousands of the convolution's. */
+/* The pooling's rows are far apart, and the convolution makes all those between. */
 static value long_pair(maker *m)
 {
-    lyre_window wide = {127, 1, 1, 63, 63};
-    value x = spread(m, m->pool, 4, (int64_t[]){1, 4096, 2048, 4});
-    value filters = spread(m, m->constant_pool, 4, (int64_t[]){64, 127, 127, 4});
-    value y = build_conv(m->g, x, filters, NULL, (lyre_window[]){wide, wide}, 1);
-    return build_pool(m->g, y, (lyre_window[]){{2, 4094, 1, 0, 0}, {2, 2, 1, 0, 0}},
+    lyre_window windows[] = {{63, 1, 1, VAST, 62}, {63, 1, 1, 31, 31}};
+    value x = spread(m, m->pool, 4, (int64_t[]){1, 1, 32, 4});
+    value filters = spread(m, m->constant_pool, 4, (int64_t[]){64, 63, 63, 4});
+    value y = build_conv(m->g, x, filters, NULL, windows, 1);
+    return build_pool(m->g, y, (lyre_window[]){{1, VAST / 3, 1, 0, 0}, {2, 2, 1, 0, 0}},
                       (pooling){.kind = LYRE_REDUCE_MAX});
 }
 

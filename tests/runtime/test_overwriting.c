@@ -68,7 +68,9 @@ static lyre_status load_copy(const struct target *target, lyre_model **model)
 {
     copy_in("external.data", 0);
     copy_in(target->model, 0);
-    return lyre_model_load(in_folder(target->model), model, test_error);
+    char path[PATH_MAX];
+    memcpy(path, in_folder(target->model), sizeof path);
+    return lyre_model_load(path, model, test_error);
 }
 
 /* Returns whether a compilation needed the file, and found it changed. */
