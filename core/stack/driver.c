@@ -289,6 +289,7 @@ static void use_driver(survey *s, choice *c, copy *driver)
     }
     c->copies[PART_DRIVER] = driver;
     s->driver = driver->probe;
+    s->driver_path = driver->path;
     s->no_gpu = false;
     if (s->device < s->driver->gpu_count)
         s->gpu = &s->driver->gpus[s->device];

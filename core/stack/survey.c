@@ -16,7 +16,7 @@ const probe *probe_copy(survey *s, copy *copy)
         return copy->probe;
     probe *result = NEW(s->job, probe, 1);
     const char *words[] = {s->thorough ? "thorough" : "quick", parts[copy->part].stem, copy->path,
-                           NULL};
+                           copy->part == PART_DRIVER ? NULL : s->driver_path, NULL};
     if ((copy->loaded && !s->thorough) || !probe_in_child(s->job, words, s->seconds, result)) {
         probe_here(s->job, copy->part, copy->path, s->thorough, result);
         copy->loaded = true;

@@ -58,8 +58,9 @@ typedef struct survey {
     extension *extensions;
 
     const probe *driver; /* NULL unless one works */
-    const gpu *gpu;      /* the one asked for, or NULL */
-    bool no_gpu;         /* there is no driver, or it sees no GPU */
+    const char *driver_path;
+    const gpu *gpu; /* the one asked for, or NULL */
+    bool no_gpu;    /* there is no driver, or it sees no GPU */
     choice chosen;
 } survey;
 

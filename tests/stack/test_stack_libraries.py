@@ -30,6 +30,11 @@ def test_cudnn_renamed_to_another_major(machine):
     machine.fails("library-unfit", f"{path} is really libcudnn.so.8", "nvidia-cudnn-cu13")
 
 
+def test_cudnn_that_links_to_a_driver_off_the_loaders_path(machine):
+    machine.cudnn(needs="libcuda.so.1")
+    assert machine.works().used("cuDNN")
+
+
 def test_a_false_name_does_not_hide_the_true_one(machine):
     machine.link(f"{SYSTEM}/libcudnn.so.8", "libcudnn.so.9")
     assert machine.works().used("cuDNN")["path"].endswith("libcudnn.so.9")

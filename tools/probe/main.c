@@ -2,12 +2,14 @@
  * the core's own objects, lies beside the library, and is not for people to run.
  *
  *   lyre-probe VERSION hello
- *   lyre-probe VERSION quick|thorough STEM PATH
+ *   lyre-probe VERSION quick|thorough STEM PATH [DRIVER]
  *   lyre-probe VERSION trial BACKEND DEVICE PRECISION
  *   lyre-probe VERSION reduce BACKEND PLACE INVITATION */
+#include "base/library.h"
 #include "base/process.h"
 #include "doctor/trial.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,9 +32,14 @@ static void work(void *context)
                   (lyre_precision)strtol(words[3], NULL, 10), &t->result);
     if (t->count == 4 && strcmp(words[0], "reduce") == 0)
         trial_reduce(&t->job, words[1], words[2], words[3], &t->result);
-    for (part part = 0; t->count == 3 && part < PART_COUNT; part++)
-        if (strcmp(words[1], parts[part].stem) == 0)
-            probe_here(&t->job, part, words[2], strcmp(words[0], "thorough") == 0, &t->result);
+    for (part part = 0; t->count >= 3 && part < PART_COUNT; part++) {
+        if (strcmp(words[1], parts[part].stem) != 0)
+            continue;
+        /* Some libraries link to the driver, which need not be where the loader looks. */
+        if (t->count == 4)
+            library_open(words[3], RTLD_LAZY | RTLD_LOCAL);
+        probe_here(&t->job, part, words[2], strcmp(words[0], "thorough") == 0, &t->result);
+    }
 }
 
 int main(int argc, char **argv)
