@@ -1,22 +1,27 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-void optimize(graph *g, bool unfused)
+static void rewrite(graph *g)
 {
     static void (*const passes[])(graph *, node *) = {recognize_norm,      recognize_activation,
                                                       recognize_attention, fold_affine,
                                                       merge_projections,   fuse_maps,
                                                       share_maps,          fuse_tail};
-    for (size_t i = 0; i < COUNT_OF(passes) && !unfused; i++) {
-        graph_sweep(g);
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
         for (node *n = g->first; n; n = n->next) {
             g->origin = n->origin;
             passes[i](g, n);
         }
+        graph_sweep(g);
     }
+    trim_unread(g);
+}
+
+void optimize(graph *g, bool unfused)
+{
     graph_sweep(g);
     if (!unfused)
-        trim_unread(g);
+        rewrite(g);
     expand_concats(g, !unfused);
     graph_sweep(g);
 }
