@@ -127,10 +127,11 @@ static bool has_endless_tasks(const lyre_node *node, const method *method)
         return false;
     const lyre_attributes *how = node->attributes;
     const lyre_window *windows = node->op == LYRE_OP_POOL ? how->pool.window : how->conv.window;
-    double reads = (double)(view_length(y, 2) * view_length(y, 1)); /* of a row */
+    double taps = 1;
     for (int axis = 0; axis < y->rank - 2; axis++)
-        reads *= (double)windows[axis].size;
-    return reads > 0x1p32;
+        taps *= (double)windows[axis].size;
+    double row = (double)(view_length(y, 2) * view_length(y, 1));
+    return taps > 0x1p22 || taps * row > 0x1p32; /* a tap is far slower to find than to read */
 }
 
 static const char *decline(lyre_compiler *compiler, const lyre_node *node)
