@@ -21,14 +21,12 @@
 /* Of addresses, which cost nothing until they are touched. */
 #define STOCK_STEP ((size_t)64 << 20)
 
-/* About what a huge page's worth of small ones takes to come, and how far behind huge ones may be.
- */
-#define SMALL_PAGES_SECONDS 1.2e-3
+#define SMALL_PAGES_SECONDS 1.2e-3 /* about what a huge page's worth of them takes to come */
 #define MOST_LAG_SECONDS 3e-3
 
+/* From Linux 5.14 on. Before that it fails, and pages come as they are touched. */
 #ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* from Linux 5.14 on; before that, pages come as they are touched \
-                                */
+#define MADV_POPULATE_WRITE 23
 #endif
 
 static size_t whole_pages(size_t bytes)

@@ -26,14 +26,6 @@ static int64_t count_padded_taps(const geometry *g, int64_t pixel)
     return count;
 }
 
-/* NULL in the padding. */
-static const float *find_line(const slice *input, int64_t row, int64_t window_row)
-{
-    int64_t position;
-    bool inside = find_input_row(input->geometry, row, window_row, &position);
-    return inside ? slice_at(input, position) : NULL;
-}
-
 /* The slice's part of one tap's. */
 static const float *find_weights(const lyre_launch *launch, const slice *input, int64_t tap)
 {
@@ -51,8 +43,11 @@ static int64_t find_taps(const lyre_launch *launch, const slice *input, int64_t 
     int64_t size = axis->window.size;
     int64_t count = 0;
     for (int64_t window_row = 0; window_row * size < input->geometry->taps; window_row++) {
-        const float *line = find_line(input, row, window_row);
-        for (int64_t i = 0; line && i < size; i++) {
+        int64_t position;
+        if (!find_input_row(input->geometry, row, window_row, &position))
+            continue;
+        const float *line = slice_at(input, position);
+        for (int64_t i = 0; i < size; i++) {
             int64_t at = tap_coordinate(axis, x, i);
             if (is_inside(axis, at))
                 taps[count++] = (span_tap){line + at * axis->stride,
@@ -129,11 +124,11 @@ static void slide_stencil(const lyre_launch *launch, const slice *input, int64_t
                  .channels = input->channels,
                  .to = *to};
     for (int64_t window_row = 0; window_row < window_rows; window_row++) {
-        const float *line = find_line(input, row, window_row);
-        if (!line)
+        int64_t position;
+        if (!find_input_row(input->geometry, row, window_row, &position))
             continue;
         pointers[s.rows++] = find_weights(launch, input, window_row * s.size);
-        point_at_pixels(&axis, line, w->zeros, pixel);
+        point_at_pixels(&axis, slice_at(input, position), w->zeros, pixel);
         pixel += s.pitch;
     }
     w->tail.simd->apply_stencil(&s);
