@@ -52,7 +52,8 @@ static onnx_values take(job *job, const onnx_node *node, onnx_values *list, size
                  "node '%s' (%s): its inputs and outputs do not match those of its body",
                  node->name, node->op->name);
     onnx_values taken = {count, list->at};
-    *list = (onnx_values){list->count - count, list->at + count};
+    if (count)
+        *list = (onnx_values){list->count - count, list->at + count};
     return taken;
 }
 
