@@ -1,5 +1,4 @@
-/* As much of cmocka as the GPU's tests use, for machines that lack it. A failure ends the program.
- */
+/* As much of cmocka as the tests on GPUs and on Arm use. A failure ends the program. */
 #ifndef LYRE_TESTS_BARE_CMOCKA_H
 #define LYRE_TESTS_BARE_CMOCKA_H
 
@@ -19,6 +18,7 @@ struct CMUnitTest {
 #define assert_true(condition) ((condition) ? (void)0 : fail_msg("%s", #condition))
 #define assert_non_null assert_true
 #define assert_int_equal(a, b) assert_true((a) == (b))
+#define assert_in_range(value, low, high) assert_true((value) >= (low) && (value) <= (high))
 #define cmocka_run_group_tests(tests, set_up, tear_down) \
     run_tests(tests, sizeof(tests) / sizeof *(tests))
 
