@@ -11,6 +11,7 @@ typedef enum process_lock {
     LOCK_LOGGING,
     /* For these, fork() waits. */
     LOCK_DYNAMIC_LOADER,
+    LOCK_TIME_ZONE, /* stands for the C library's, which fork() does not free */
     LOCK_BACKENDS,
     LOCK_LOGGER,
     LOCK_ADOPTION,

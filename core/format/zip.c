@@ -2,6 +2,7 @@
  * its version 1.0, and are declared here, so that building Lyre needs no header. */
 #include "format/zip.h"
 
+#include "base/fork.h"
 #include "base/library.h"
 
 #include <stdio.h>
@@ -161,7 +162,9 @@ void zip_reader_open(job *job, const file *file, const void *bytes, size_t size,
     *reader = r;
 
     void *source = r->call.zip_source_function_create(serve, r, &r->error);
+    lock_process(LOCK_TIME_ZONE); /* libzip calls mktime, here or for each member */
     r->archive = source ? r->call.zip_open_from_source(source, ZIP_RDONLY, &r->error) : NULL;
+    unlock_process(LOCK_TIME_ZONE);
     if (r->archive)
         return;
     r->call.zip_source_free(source);
@@ -186,7 +189,10 @@ bool zip_reader_member(zip_reader *reader, size_t index, zip_member *member)
     if ((int64_t)index >= reader->call.zip_get_num_entries(reader->archive, 0))
         return false;
     zip_stat stat = {0};
-    if (reader->call.zip_stat_index(reader->archive, index, 0, &stat) || !stat.name)
+    lock_process(LOCK_TIME_ZONE);
+    int failure = reader->call.zip_stat_index(reader->archive, index, 0, &stat);
+    unlock_process(LOCK_TIME_ZONE);
+    if (failure || !stat.name)
         job_fail(reader->job, LYRE_ERROR_FORMAT, "the archive's member number %zu is damaged (%s)",
                  index, reader->call.zip_strerror(reader->archive));
     *member = (zip_member){.index = index, .name = stat.name, .size = stat.size};
@@ -204,7 +210,9 @@ void zip_reader_claim(zip_reader *reader, const zip_member *member)
 
 size_t zip_reader_unpack(zip_reader *reader, const zip_member *member, void *to)
 {
+    lock_process(LOCK_TIME_ZONE);
     void *open = reader->member = reader->call.zip_fopen_index(reader->archive, member->index, 0);
+    unlock_process(LOCK_TIME_ZONE);
     if (!open)
         job_fail(reader->job, LYRE_ERROR_FORMAT, "cannot unpack '%s' (%s)", member->name,
                  reader->call.zip_strerror(reader->archive));

@@ -257,17 +257,33 @@ static void *toil(void *error)
     return NULL;
 }
 
+static lyre_status open_archive(lyre_error *error)
+{
+    lyre_model *own;
+    TRY(lyre_model_load(archive.path, &own, error));
+    lyre_model_free(own);
+    return LYRE_OK;
+}
+
+static void *open_archives(void *error)
+{
+    while (!finished && !open_archive(error))
+        continue;
+    return NULL;
+}
+
 TEST(a_child_starts_afresh_at_any_moment)
 {
 #ifdef __SANITIZE_ADDRESS__
     skip(); /* a child would inherit the locks of the sanitizer's own allocator */
 #endif
-    pthread_t threads[2];
+    pthread_t threads[3];
     lyre_error errors[COUNT_OF(threads)] = {0};
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, toil, &errors[i]), 0);
-    for (int turn = 0; turn < 30; turn++)
-        in_a_child(start_afresh);
+        assert_int_equal(pthread_create(&threads[i], NULL, i ? toil : open_archives, &errors[i]),
+                         0);
+    for (int turn = 0; turn < 300; turn++)
+        in_a_child(turn % 10 ? open_archive : start_afresh);
     finished = true;
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
         pthread_join(threads[i], NULL);
