@@ -3,6 +3,7 @@
 
 #include "runtime/model.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 enum {
@@ -54,11 +55,13 @@ value random_operand(maker *m, int rank, const int64_t *shape, bool may_be_const
     view v =
         is_regular(m) ? view_dense(LYRE_F32, rank, shape) : random_layout(&m->rng, rank, shape);
     int64_t reach[2] = {0}; /* forward and backward from element 0 */
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (reach[0] - reach[1] + llabs(v.strides[axis]) * (shape[axis] - 1) >= POOL_ELEMENTS)
+            v.strides[axis] = 0; /* the rare operand that is too large repeats itself */
         reach[v.strides[axis] < 0] += v.strides[axis] * (shape[axis] - 1);
+    }
     int64_t lowest = -reach[1];
     int64_t highest = POOL_ELEMENTS - 1 - reach[0];
-    assert_true(lowest <= highest);
     int64_t places[] = {lowest, highest, random_between(&m->rng, lowest, highest)};
     v.offset = places[random_between(&m->rng, 0, 2)];
     v.offset -= is_regular(m) ? v.offset % 8 : 0;
