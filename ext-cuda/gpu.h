@@ -17,6 +17,11 @@
             return status_;           \
     } while (0)
 
+/* CUDA 12's plain name is an older call, which does not tell a GPU's MIG instances apart. */
+#ifndef cuDeviceGetUuid
+#define cuDeviceGetUuid cuDeviceGetUuid_v2
+#endif
+
 /* A list of functions expands into both a struct and its loader. Many names are macros for
  * versioned symbols, which these expand before they make a string. */
 #define QUOTE(name) #name

@@ -241,6 +241,10 @@ CUresult cuDeviceGetPCIBusId(char *text, int length, CUdevice device)
     });
 }
 
+#ifndef cuDeviceGetUuid /* as CUDA 13 has it */
+#define cuDeviceGetUuid cuDeviceGetUuid_v2
+#endif
+
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
 {
     return on_device(__func__, device, uuid, [&] {
