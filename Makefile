@@ -110,7 +110,7 @@ release-check: test conformance lint models nnabla-check arm-check extremes ## t
 	LYRE_BUILD=$(BUILD) $(PYTEST) -m slow
 	+BUILD=$(BUILD) tools/check_cuda12.sh
 	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests
-	@+$(WITH_ADDRESS_SANITIZER) cpu-only rank-programs
+	@+$(WITH_ADDRESS_SANITIZER) cpu-only rank-programs bench-programs
 	LYRE_BUILD=$(BUILD)/address $(PYTEST)
 
 gpu-check: ## all that needs a real GPU; PARTS=... runs only some, and PARTS=--simulated rehearses
