@@ -9,6 +9,7 @@ import pytest
 
 from cli_support import PROGRAM, ROOT
 from operator_docs import families
+from sanitizer_support import needs_plain_build
 
 LIBRARIES = PROGRAM.parents[1] / "lib"
 DIST_HEADER = ROOT / "include/lyre/dist.h"
@@ -31,9 +32,8 @@ def declared_names(headers):
 
 
 @pytest.mark.parametrize("library", ["liblyre.so", "liblyre.a"])
+@needs_plain_build
 def test_the_example_builds_and_runs(tmp_path, library):
-    if "__asan" in output_of("nm", LIBRARIES / library):
-        pytest.skip("a sanitized library needs a sanitized program")
     source = tmp_path / "example.c"
     source.write_text(
         re.search(r"```c\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]

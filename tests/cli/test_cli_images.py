@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
 from cli_support import PROGRAM, ROOT, failure, identity_model, lyre, output_of, save_array
+from sanitizer_support import needs_plain_build
 
 BILINEAR = Image.Resampling.BILINEAR
 IMAGENET_MEAN = [0.485, 0.456, 0.406]
@@ -209,10 +210,9 @@ def test_image_options_without_an_image_draw_a_warning(tmp_path):
     assert "no effect" in lyre("run", identity_model(tmp_path, [2]), path, "--bgr").stderr
 
 
+@needs_plain_build
 def test_a_build_without_the_libraries_names_their_packages(tmp_path):
     libraries = PROGRAM.parents[1] / "lib"
-    if b"san_init" in (libraries / "liblyre.so").read_bytes():
-        pytest.skip("a plain program cannot load a library built with a sanitizer")
     program = tmp_path / "lyre"
     objects = (libraries.parent / "obj/tools/cli").rglob("*.o")
     decoders = [ROOT / f"tools/cli/image_{name}.c" for name in ["png", "jpeg"]]

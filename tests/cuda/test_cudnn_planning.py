@@ -17,6 +17,7 @@ from gpu_support import (
 )
 
 from cli_support import DEMO, ROOT, lyre
+from sanitizer_support import needs_plain_build
 
 pytestmark = needs_cudnn
 CONVOLUTIONS = {resnet50: 53, mobilenet_v2: 52, pose_network: 29}
@@ -99,10 +100,9 @@ int main(int argc, char **argv)
 """
 
 
+@needs_plain_build
 def test_a_session_that_plans_refuses_to_run(tmp_path):
     library = BUILD / "lib/liblyre.so"
-    if b"__asan" in library.read_bytes():
-        pytest.skip("a sanitized library needs a sanitized program")
     (tmp_path / "planner.c").write_text(PLANNER)
     flags = [f"-I{ROOT}/include", f"-Wl,-rpath,{library.parent}", "-o", "planner"]
     subprocess.run(["cc", "planner.c", library, *flags], cwd=tmp_path, check=True)

@@ -6,6 +6,7 @@ import pytest
 from rank_support import BUILD, LENET, launch, needs_mpi
 
 from cli_support import ROOT
+from sanitizer_support import needs_plain_build
 
 RANKS = BUILD / "tests/dist/ranks"
 CHECKS = ["collectives", "groups", "messages", "mistakes", "leaving"]
@@ -76,9 +77,8 @@ def test_ranks_of_different_mpis():
 
 
 @needs_mpi
+@needs_plain_build
 def test_a_program_lends_its_own_communicator():
-    if b"__asan" in RANKS.read_bytes():
-        pytest.skip("a sanitized library needs a sanitized program")
     flags = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-llyre-dist"]
     launch(0, "mpicc", "-Wall", "-Werror", ROOT / "tests/dist/adopt.c", *flags, "-o", "adopt")
     assert sorted(launch(3, "./adopt").stdout.splitlines()) == ["0: 2", "1: 1", "2: 2"]

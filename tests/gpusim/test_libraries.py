@@ -22,9 +22,11 @@ from gpusim_support import (
     strides_of,
 )
 
+from sanitizer_support import SANITIZED
+
 DRIVER = SIMULATOR / "libcuda.so.1"
 pytestmark = pytest.mark.skipif(
-    not DRIVER.exists() or any(name in DRIVER.read_bytes() for name in [b"__asan", b"__tsan"]),
+    not DRIVER.exists() or SANITIZED,
     reason="needs `make gpusim`, without sanitizers",
 )
 

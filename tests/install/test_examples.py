@@ -10,8 +10,9 @@ from onnx import helper
 from PIL import Image
 
 from cli_support import DEMO, ROOT, port, save_model
-from install_support import BUILD, CC, needs_plain_build, output_of, pkg_config
+from install_support import BUILD, CC, output_of, pkg_config
 from local_ranks import VARIABLES, has_mpi, mpirun
+from sanitizer_support import needs_plain_build
 
 pytestmark = needs_plain_build
 

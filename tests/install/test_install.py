@@ -14,11 +14,11 @@ from install_support import (
     HEADERS,
     VERSION,
     make,
-    needs_plain_build,
     output_of,
     pkg_config,
 )
 from local_ranks import VARIABLES, has_mpi, mpirun
+from sanitizer_support import needs_plain_build
 
 pytestmark = needs_plain_build
 

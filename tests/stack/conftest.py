@@ -3,6 +3,8 @@ import subprocess
 import pytest
 from machine import LIBRARIES, MODEL, STAND_INS, Machine, compiled
 
+from sanitizer_support import REASON, SANITIZED
+
 
 @pytest.fixture
 def empty(tmp_path):
@@ -22,9 +24,9 @@ def machine(empty):
 @pytest.fixture
 def host(empty):
     """Runs stand_ins/host.c on the machine, and returns the lines that it prints."""
+    if SANITIZED:
+        pytest.skip(REASON)
     library = LIBRARIES / "liblyre.so"
-    if any(mark in library.read_bytes() for mark in (b"__asan_init", b"__tsan_init")):
-        pytest.skip("a sanitized library needs a sanitized program")
     image = compiled(STAND_INS / "host.c", library, f"-Wl,-rpath,{LIBRARIES}", "-ldl")
     program = empty.write("host", image)
     program.chmod(0o755)

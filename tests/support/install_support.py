@@ -5,8 +5,6 @@ import re
 import shlex
 import subprocess
 
-import pytest
-
 from cli_support import PROGRAM, ROOT
 
 BUILD = PROGRAM.parents[1]
@@ -14,10 +12,6 @@ HEADERS = sorted((ROOT / "include/lyre").glob("*.h"))
 VERSION = re.search(r'LYRE_VERSION "(.*)"', (ROOT / "include/lyre/lyre.h").read_text())[1]
 CC = shlex.split(os.environ.get("CC", "cc"))
 CXX = shlex.split(os.environ.get("CXX", "g++"))
-
-needs_plain_build = pytest.mark.skipif(
-    b"san_init" in PROGRAM.read_bytes(), reason="a sanitized library needs a sanitized program"
-)
 
 
 def output_of(*command, variables=None, status=0, **settings):

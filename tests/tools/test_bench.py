@@ -21,6 +21,7 @@ from case_folder import write_data_sets
 from chart import draw_chart
 from contest import Contest, orders
 from report import BASELINE, CONTROL, Measurement, Report, judge, load_report, summarize, take_means
+from sanitizer_support import needs_plain_build
 from tables import format_all_means
 from worker import Worker
 from workload import ROOT, BenchError, Workload, find_mismatch, load_workload, with_batch
@@ -162,6 +163,7 @@ def script(name, *words):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@needs_plain_build
 def test_whole_run(tmp_path):
     saved, chart = tmp_path / "results.json", tmp_path / "chart.svg"
     options = ["--threads=2", "--seconds=0.05", "--batch=3", "--save", saved, "--chart", chart]
