@@ -9,7 +9,6 @@ import pytest
 from onnx import TensorProto, helper
 
 from cli_support import DEMO, PROGRAM, failure, lyre, port, save_model
-from sanitizer_support import SANITIZED
 
 
 def save(folder, text):
@@ -194,7 +193,7 @@ def assert_held_to_32_megabytes(model):
         [sys.executable, "-S", "-c", MEASURE, *command], capture_output=True, text=True, timeout=60
     )
     assert_names(result.stderr, "total_bytes", 32 << 20)
-    assert int(result.stdout) < 32 + 12 or SANITIZED  # the sanitizer's own
+    assert int(result.stdout) < 32 + 12 or "address" in PROGRAM.parts  # the sanitizer's own
 
 
 @pytest.mark.parametrize("name", BOMBS)
