@@ -125,19 +125,42 @@ models: ## fetch and export real models into models/ (several GB)
 	.venv-models/bin/python tools/models/fetch.py
 	@+$(AGAIN) -s $(PHOTOGRAPHS)
 
-release-check: export ANALYZER_STEPS := 225000
-release-check: test address-check conformance lint models decoders applications-check serving-check classical-check torch-check vision-check nnabla-check arm-check windows-check extremes ## the slow checks: real models, more seeds, more sanitizers, Arm, Windows, every GPU, CUDA 12
-	@+$(AGAIN) -s WERROR=-Werror all
-	$(CLI) verify --backend cpu models/*/
+# Each part is a target of its own, so one that fails can be run again alone.
+RELEASE_PARTS := test models decoders release-c-tests release-gpu-tests release-threads release-address \
+	release-pytest release-models address-check race-check conformance windows-check applications-check \
+	serving-check classical-check torch-check vision-check nnabla-check arm-check extremes release-cuda12 \
+	release-lint
+.PHONY: $(filter release-%,$(RELEASE_PARTS))
+
+release-check: $(RELEASE_PARTS) ## the slow checks: real models, more seeds, more sanitizers, Arm, Windows, every GPU, CUDA 12
+
+release-c-tests:
 	@+LYRE_TEST_SEEDS=3000 LYRE_TEST_RUNS=1000000 LYRE_TEST_STRIDE=1 $(AGAIN) -s c-tests
-	+$(if $(LYRE_PUBLISHED_MODELS),$(AGAIN) -s mutation-check)
-	@+LYRE_TEST_STRIDE=1 $(AGAIN) -s GPU_SEEDS=200 gpu-tests gpu-models
-	LYRE_BUILD=$(BUILD) $(PYTEST) -m slow
-	LYRE_BUILD=$(BUILD) LYRE_TEST_SEEDS=5000 $(PYTEST) tests/passes/test_oracle.py tests/quantized/test_random_quantized.py
-	+BUILD=$(BUILD) tools/check_cuda12.sh
+
+release-gpu-tests:
+	@+LYRE_TEST_STRIDE=1 $(AGAIN) -s WERROR=-Werror GPU_SEEDS=200 gpu-tests gpu-models
+
+release-threads:
 	@+LYRE_TEST_SEEDS=25 $(call SANITIZE,thread,thread) c-tests
+
+release-address:
 	@+$(WITH_ADDRESS_SANITIZER) cpu-only rank-programs bench-programs
 	LYRE_BUILD=$(BUILD)/address $(PYTEST)
+
+release-pytest:
+	@+$(AGAIN) -s WERROR=-Werror all
+	LYRE_BUILD=$(BUILD) $(PYTEST) -m slow
+	LYRE_BUILD=$(BUILD) LYRE_TEST_SEEDS=5000 $(PYTEST) tests/passes/test_oracle.py tests/quantized/test_random_quantized.py
+
+release-models: cpu-only
+	$(CLI) verify --backend cpu models/*/
+	+$(if $(LYRE_PUBLISHED_MODELS),$(AGAIN) -s mutation-check)
+
+release-cuda12:
+	+BUILD=$(BUILD) tools/check_cuda12.sh
+
+release-lint:
+	@+$(AGAIN) ANALYZER_STEPS=225000 lint
 
 gpu-check: ## all that needs a real GPU; PARTS=... runs only some, and PARTS=--simulated rehearses
 	$(PYTHON) tools/gpu_check/check.py $(PARTS)
