@@ -101,6 +101,19 @@ size_t find_granules(size_t count)
     return 0;
 }
 
+/* Maps the whole gap between the allocation's neighbours anew. Only that frees its page tables,
+ * which every later mprotect would otherwise walk. */
+void erase_allocation(uintptr_t begin)
+{
+    auto &allocations = space().device;
+    const auto next = allocations.erase(allocations.find(begin));
+    const size_t used = next == allocations.begin() ? 0 : std::prev(next)->second.end - device_base;
+    const uintptr_t from = device_base + (used / GRANULE_BYTES + 1) * GRANULE_BYTES;
+    const uintptr_t to =
+        next == allocations.end() ? device_base + DEVICE_SPACE_BYTES : next->first - ALIGNMENT;
+    map_pages(from, to - from, PROT_NONE);
+}
+
 /* Returns what frees the allocation when it is destroyed, or null. */
 std::shared_ptr<allocation> allocate_on_device(context &owner, size_t bytes)
 {
@@ -122,9 +135,8 @@ std::shared_ptr<allocation> allocate_on_device(context &owner, size_t bytes)
 
     return {entry, [=, &owner](allocation *) {
                 owner.allocated -= bytes;
-                map_pages(pages, count * GRANULE_BYTES, PROT_NONE);
                 std::fill_n(space().owners + first, count, nullptr);
-                space().device.erase(begin);
+                erase_allocation(begin);
             }};
 }
 
