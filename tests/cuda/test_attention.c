@@ -19,7 +19,7 @@ typedef struct problem {
     bool mask_rows; /* an encoder's mask differs from query to query */
     bool transposed;       /* the keys and values are stored by columns */
     lyre_dtype mask_dtype; /* if it is not the queries' */
-    size_t since;          /* a cuDNN older than this leaves it to Lyre's kernel */
+    int since;             /* a cuDNN older than this leaves it to Lyre's kernel */
 } problem;
 
 static struct {
@@ -116,7 +116,7 @@ static float *attend(problem p, int64_t capacity, double unused)
         model, (lyre_session_options){.backend = p.backend, .precision = p.precision});
     assert_ok(lyre_session_prepare(session, test_error));
     lyre_tensor y = run_for_output(model, session);
-    if (p.since && cudnn_version() < p.since)
+    if (lyre_session_describe(session)->cudnn_version < p.since)
         p.kernel = "tensor cores";
     bool is_old_gpu = strstr(attention_kernel(session), "need compute capability");
     if (!strstr(attention_kernel(session), p.kernel) && !is_old_gpu)

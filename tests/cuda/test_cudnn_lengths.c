@@ -95,8 +95,9 @@ static void check(form how, const char *backend)
     assert_ok(lyre_session_prepare(session, test_error));
     lyre_tensor expected = run_for_output(model, oracle);
     lyre_tensor found = run_for_output(model, session);
-    size_t since = how.mask ? 91400 : how.offsets && how.causal ? 90700 : 0;
-    assert_string_equal(attention_backend(session), cudnn_version() < since ? "cuda" : backend);
+    int since = how.mask ? 91400 : how.offsets && how.causal ? 90700 : 0;
+    bool is_old = lyre_session_describe(session)->cudnn_version < since;
+    assert_string_equal(attention_backend(session), is_old ? "cuda" : backend);
     for (int64_t i = 0, count = lyre_tensor_elements(&found); i < count; i++)
         if (!(fabsf(((float *)found.data)[i] - ((float *)expected.data)[i]) <= 8 * 0x1p-11F))
             fail_msg("item %d, query %d is wrong", (int)(i / (count / BATCH)),

@@ -25,14 +25,6 @@ static inline void *driver(const char *name)
     return library_symbol(library_open(loaded_library(LYRE_LIBRARY_DRIVER), LOAD_LAZY), name);
 }
 
-/* Of the cuDNN that Lyre has loaded. The simulator's is that of the headers that it was built with.
- */
-static inline size_t cudnn_version(void)
-{
-    void *cudnn = library_open(loaded_library(LYRE_LIBRARY_CUDNN), LOAD_LAZY);
-    return ((size_t (*)(void))library_symbol(cudnn, "cudnnGetVersion"))();
-}
-
 /* What gpusim.h says of gpusim_calls and gpusim_fail. */
 static inline long calls(const char *name)
 {
